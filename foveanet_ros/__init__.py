@@ -1,0 +1,20 @@
+"""Perspective-aware segmentation of driving scenes."""
+
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.frame import Frame
+from foveanet_ros.result import IGNORED, Box, Fovea, Output, Result
+from foveanet_ros.segmenter import Segmenter, Stream
+from foveanet_ros.settings import Settings
+
+__all__ = [
+    "IGNORED",
+    "Box",
+    "Fovea",
+    "FoveaNetError",
+    "Frame",
+    "Output",
+    "Result",
+    "Segmenter",
+    "Settings",
+    "Stream",
+]

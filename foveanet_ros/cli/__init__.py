@@ -1,0 +1,1 @@
+"""The `foveanet` command: one module for each subcommand."""

@@ -1,0 +1,1 @@
+"""Accuracy and speed, measured through the runtime that the node uses."""

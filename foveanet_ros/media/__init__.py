@@ -1,0 +1,1 @@
+"""Image encodings, pictures for people, and recordings."""

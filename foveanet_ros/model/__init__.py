@@ -1,0 +1,1 @@
+"""The networks and every step around them, as PyTorch modules."""

@@ -1,0 +1,1 @@
+"""The ROS 2 node and player: the only code that imports rclpy."""

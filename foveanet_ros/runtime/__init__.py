@@ -1,0 +1,1 @@
+"""Runs the exported graphs, on TensorRT or on the CPU."""
