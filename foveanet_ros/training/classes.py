@@ -1,0 +1,112 @@
+"""The class lists of the public data sets, and how one list's names map onto another's."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.manifest import SemanticClass
+
+VOID = 255
+
+
+class DataError(FoveaNetError):
+    """A data set or a recipe cannot be used as it is."""
+
+
+def _classes(*rows: tuple[str, str, tuple[int, int, int]]) -> tuple[SemanticClass, ...]:
+    return tuple(
+        SemanticClass(name=name, category=category, color=color, road_user=category in ("human", "vehicle"))
+        for name, category, color in rows
+    )
+
+
+CAMVID = _classes(
+    ("sky", "sky", (70, 130, 180)),
+    ("building", "construction", (70, 70, 70)),
+    ("pole", "object", (153, 153, 153)),
+    ("road", "flat", (128, 64, 128)),
+    ("sidewalk", "flat", (244, 35, 232)),
+    ("vegetation", "nature", (107, 142, 35)),
+    ("sign", "object", (220, 220, 0)),
+    ("fence", "construction", (190, 153, 153)),
+    ("vehicle", "vehicle", (0, 0, 142)),
+    ("pedestrian", "human", (220, 20, 60)),
+    ("cyclist", "human", (255, 128, 0)),
+)
+CITYSCAPES = _classes(
+    ("road", "flat", (128, 64, 128)),
+    ("sidewalk", "flat", (244, 35, 232)),
+    ("building", "construction", (70, 70, 70)),
+    ("wall", "construction", (102, 102, 156)),
+    ("fence", "construction", (190, 153, 153)),
+    ("pole", "object", (153, 153, 153)),
+    ("traffic light", "object", (250, 170, 30)),
+    ("traffic sign", "object", (220, 220, 0)),
+    ("vegetation", "nature", (107, 142, 35)),
+    ("terrain", "nature", (152, 251, 152)),
+    ("sky", "sky", (70, 130, 180)),
+    ("person", "human", (220, 20, 60)),
+    ("rider", "human", (255, 0, 0)),
+    ("car", "vehicle", (0, 0, 142)),
+    ("truck", "vehicle", (0, 0, 70)),
+    ("bus", "vehicle", (0, 60, 100)),
+    ("train", "vehicle", (0, 80, 100)),
+    ("motorcycle", "vehicle", (0, 0, 230)),
+    ("bicycle", "vehicle", (119, 11, 32)),
+)
+CLASS_LISTS = {"camvid": CAMVID, "cityscapes": CITYSCAPES}
+
+# The values in the label images of Cityscapes and KITTI.
+CITYSCAPES_IDS = (
+    *("unlabeled", "ego vehicle", "rectification border", "out of roi", "static", "dynamic", "ground", "road"),
+    *("sidewalk", "parking", "rail track", "building", "wall", "fence", "guard rail", "bridge", "tunnel", "pole"),
+    *("polegroup", "traffic light", "traffic sign", "vegetation", "terrain", "sky", "person", "rider", "car"),
+    *("truck", "bus", "caravan", "trailer", "train", "motorcycle", "bicycle"),
+)
+UNSCORED_IN_CITYSCAPES = frozenset(CITYSCAPES_IDS) - {entry.name for entry in CITYSCAPES}
+
+# What a class is part of, where the model does not have the class itself.
+PART_OF = {
+    **dict.fromkeys(("wall", "bridge", "tunnel"), "building"),
+    **dict.fromkeys(("traffic light", "traffic sign"), "sign"),
+    **dict.fromkeys(("car", "truck", "bus", "caravan", "trailer", "train"), "vehicle"),
+    **dict.fromkeys(("rider", "motorcycle", "bicycle"), "cyclist"),
+    "guard rail": "fence",
+    "polegroup": "pole",
+    "terrain": "vegetation",
+    "person": "pedestrian",
+    "pedestrian": "person",
+}
+
+
+def class_lookup(
+    names: Sequence[str],
+    classes: Sequence[SemanticClass],
+    rename: Mapping[str, str | None] | None = None,
+    optional: Collection[str] = (),
+) -> NDArray[np.uint8]:
+    """A table of 256 entries, from a position in `names` to an id in `classes`, or to VOID.
+
+    A name that has no counterpart is an error, unless it is `optional` or renamed to None.
+    """
+    ids = {entry.name: n for n, entry in enumerate(classes)}
+    table = np.full(256, VOID, np.uint8)
+    unmatched = []
+    for value, original in enumerate(names):
+        name = (rename or {}).get(original, original)
+        if name in ids:
+            table[value] = ids[name]
+        elif name in optional and not ids.keys() <= {entry.name for entry in CAMVID}:
+            continue  # Cityscapes' own protocol ignores a bridge, where CamVid calls it a building.
+        elif name is not None and PART_OF.get(name) in ids:
+            table[value] = ids[PART_OF[name]]
+        elif name is not None and name not in optional:
+            unmatched.append(name)
+    if unmatched:
+        raise DataError(
+            f"The model has no class for {', '.join(map(repr, unmatched))}; it has {', '.join(ids)}. In a recipe, "
+            f"give the data set `rename: {{{unmatched[0]}: {classes[0].name}}}`, or rename it to null to ignore it."
+        )
+    return table
