@@ -1,0 +1,72 @@
+"""The pip package: the library and the `foveanet` command. CMakeLists.txt builds the ROS 2 package."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from setuptools import find_packages, setup
+
+MANIFEST = ElementTree.parse("package.xml")
+SHARED = {f"foveanet_ros.share.{name}": name for name in ("config", "engines", "msg", "recipes") if Path(name).is_dir()}
+
+TRAIN = [
+    "safetensors",
+    "tensorboard",
+    "timm",
+    "torch",
+]
+FLEET = [
+    "ray",
+]
+
+setup(
+    name="foveanet_ros",
+    version=MANIFEST.findtext("version"),
+    description=MANIFEST.findtext("description"),
+    license=MANIFEST.findtext("license"),
+    python_requires=">=3.10",
+    packages=[*find_packages(include=["foveanet_ros", "foveanet_ros.*"]), *SHARED],
+    package_dir=SHARED,
+    package_data={"foveanet_ros": ["py.typed"], **{package: ["*"] for package in SHARED}},
+    entry_points={"console_scripts": ["foveanet = foveanet_ros.cli.main:main"]},
+    install_requires=[
+        "av",
+        "filelock",
+        "natsort",
+        "numpy",
+        "onnx",
+        "opencv-python-headless",
+        "openvino",
+        "platformdirs",
+        "psutil",
+        "pydantic>=2",
+        "pyyaml",
+        "rosbags",
+        "tqdm",
+    ],
+    extras_require={
+        "tensorrt": [
+            "cuda-bindings",
+            "pycuda",
+            "tensorrt",
+        ],
+        "train": TRAIN,
+        "fleet": FLEET,
+        "test": [
+            *TRAIN,
+            *FLEET,
+            "cityscapesscripts",
+            "hypothesis",
+            "mypy",
+            "numpy<2.3",  # cv_bridge, the tests' reference, needs these two bounds.
+            "opencv-python-headless<5",
+            "pydensecrf2",
+            "PyMaxflow",
+            "pytest",
+            "pytest-timeout",
+            "ruff",
+            "tensorrt-rtx; platform_machine == 'x86_64'",
+            "types-PyYAML",
+            "types-tqdm",
+        ],
+    },
+)
