@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from foveanet_ros.errors import ModelError, describe
 from foveanet_ros.resources import resource
@@ -58,6 +58,27 @@ class Manifest(Strict):
     architecture: Architecture = Architecture()
     # Class names, grouped for hierarchical inference. By default, the classes' categories.
     hierarchy: tuple[tuple[str, ...], ...] = ()
+
+    @model_validator(mode="after")
+    def _hierarchy_holds_each_class_once(self) -> "Manifest":
+        names = sorted(kind.name for kind in self.classes)
+        if self.hierarchy and sorted(name for group in self.hierarchy for name in group) != names:
+            raise ValueError(f"hierarchy must name each of these once: {', '.join(names)}")
+        return self
+
+    @property
+    def road_users(self) -> list[int]:
+        """The class id of each kind that the detector knows."""
+        return [class_id for class_id, kind in enumerate(self.classes) if kind.road_user]
+
+    @property
+    def class_groups(self) -> list[list[int]]:
+        """`hierarchy`, as class ids."""
+        group_of = {name: str(number) for number, group in enumerate(self.hierarchy) for name in group}
+        groups: dict[str, list[int]] = {}
+        for class_id, kind in enumerate(self.classes):
+            groups.setdefault(group_of.get(kind.name, kind.category), []).append(class_id)
+        return list(groups.values())
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":

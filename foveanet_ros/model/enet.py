@@ -1,0 +1,96 @@
+"""ENet (Paszke et al. 2016), the fast path's network."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def prelu_bn(conv: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
+    return nn.Sequential(conv, nn.BatchNorm2d(conv.out_channels), nn.PReLU(conv.out_channels))
+
+
+def expand(cin: int, cout: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(cin, cout, 1, bias=False), nn.BatchNorm2d(cout))
+
+
+class Bottleneck(nn.Module):
+    """ENet's basic block; dilation 0 selects the asymmetric 5x1, 1x5 pair."""
+
+    def __init__(self, width: int, dilation: int = 1) -> None:
+        super().__init__()
+        mid = width // 4
+        if dilation:
+            main: list[nn.Module] = [prelu_bn(nn.Conv2d(mid, mid, 3, 1, dilation, dilation, bias=False))]
+        else:
+            main = [
+                nn.Conv2d(mid, mid, (5, 1), 1, (2, 0), bias=False),
+                prelu_bn(nn.Conv2d(mid, mid, (1, 5), 1, (0, 2), bias=False)),
+            ]
+        self.branch = nn.Sequential(prelu_bn(nn.Conv2d(width, mid, 1, bias=False)), *main, expand(mid, width))
+        self.act = nn.PReLU(width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.act(x + self.branch(x))
+
+
+class Down(nn.Module):
+    """Also returns where the maxima were, as a mask: TensorRT has no pooling indices."""
+
+    def __init__(self, cin: int, cout: int) -> None:
+        super().__init__()
+        mid = cout // 4
+        self.branch = nn.Sequential(
+            prelu_bn(nn.Conv2d(cin, mid, 2, 2, bias=False)),
+            prelu_bn(nn.Conv2d(mid, mid, 3, 1, 1, bias=False)),
+            expand(mid, cout),
+        )
+        self.act = nn.PReLU(cout)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        pooled, y = F.max_pool2d(x, 2), self.branch(x)
+        maxima = x >= F.interpolate(pooled, scale_factor=2.0)
+        cin = x.shape[1]
+        return self.act(torch.cat([y[:, :cin] + pooled, y[:, cin:]], 1)), maxima
+
+
+class Up(nn.Module):
+    def __init__(self, cin: int, cout: int) -> None:
+        super().__init__()
+        mid = cin // 4
+        self.shortcut = expand(cin, cout)
+        self.branch = nn.Sequential(
+            prelu_bn(nn.Conv2d(cin, mid, 1, bias=False)),
+            prelu_bn(nn.ConvTranspose2d(mid, mid, 2, 2, bias=False)),
+            expand(mid, cout),
+        )
+        self.act = nn.PReLU(cout)
+
+    def forward(self, x: Tensor, maxima: Tensor) -> Tensor:
+        unpooled = F.interpolate(self.shortcut(x), scale_factor=2.0)
+        return self.act(unpooled * maxima.to(unpooled.dtype) + self.branch(x))
+
+
+class ENet(nn.Module):
+    """Takes normalised RGB whose sides are multiples of 8. Returns logits at that size, and features at stride 8."""
+
+    FEATURES = 128
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        dilations = (1, 2, 0, 4, 1, 8, 0, 16)
+        self.initial = nn.Conv2d(3, 13, 3, 2, 1, bias=False)
+        self.initial_act = nn.Sequential(nn.BatchNorm2d(16), nn.PReLU(16))
+        self.down1, self.stage1 = Down(16, 64), nn.Sequential(*(Bottleneck(64) for _ in range(4)))
+        self.down2, self.stage23 = Down(64, 128), nn.Sequential(*(Bottleneck(128, d) for d in dilations * 2))
+        self.up4, self.stage4 = Up(128, 64), nn.Sequential(Bottleneck(64), Bottleneck(64))
+        self.up5, self.stage5 = Up(64, 16), Bottleneck(16)
+        self.classify = nn.ConvTranspose2d(16, classes, 2, 2)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        initial = self.initial(x)
+        x = self.initial_act(torch.cat([initial, F.max_pool2d(x, 2).to(initial.dtype)], 1))
+        x, maxima1 = self.down1(x)
+        x, maxima2 = self.down2(self.stage1(x))
+        features = self.stage23(x)
+        x = self.stage4(self.up4(features, maxima2))
+        return self.classify(self.stage5(self.up5(x, maxima1))), features

@@ -1,0 +1,32 @@
+"""Small pieces that several modules share."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def conv_bn_relu(cin: int, cout: int, size: int, dilation: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(cin, cout, size, padding=dilation * (size // 2), dilation=dilation, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(cout), nn.ReLU())
+
+
+def resize(x: Tensor, size: Sequence[int]) -> Tensor:
+    return F.interpolate(x, size=tuple(size), mode="bilinear")
+
+
+def centres(count: int, like: Tensor) -> Tensor:
+    """The coordinates of a row of pixels' centres, in pixels."""
+    return torch.arange(count, device=like.device).float() + 0.5
+
+
+def points(rows: Tensor, columns: Tensor) -> Tensor:
+    """Every combination as (x, y), in an array of rows by columns by 2."""
+    x, y = columns[None].expand(rows.shape[0], -1), rows[:, None].expand(-1, columns.shape[0])
+    return torch.stack([x, y], 2)
+
+
+def finite(x: Tensor) -> Tensor:
+    """Zero in place of the infinities and NaNs that an FP16 overflow leaves."""
+    return torch.where(x.abs() < 1e4, x, 0.0)

@@ -1,0 +1,71 @@
+"""All of a model's weights, and the folder that stores them."""
+
+from itertools import chain
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from foveanet_ros.errors import ModelError
+from foveanet_ros.manifest import Manifest
+from foveanet_ros.model.detector import Detector
+from foveanet_ros.model.enet import ENet
+from foveanet_ros.model.fcn import TwoBranchFCN
+from foveanet_ros.model.pen import PEN
+from foveanet_ros.model.refiners import Refiners
+
+
+class FoveaNet(nn.Module):
+    """Each part has a file of its own, so that retraining a head leaves the trunk's file as it is."""
+
+    def __init__(self, manifest: Manifest, pretrained: bool = False) -> None:
+        super().__init__()
+        self.manifest = manifest
+        classes = len(manifest.classes)
+        self.fcn = TwoBranchFCN(classes, manifest.architecture, pretrained)
+        self.enet = ENet(classes)
+        self.pen = PEN(self.fcn.trunk, manifest.architecture, pretrained)
+        self.detector = Detector(TwoBranchFCN.FEATURES, max(1, len(manifest.road_users)))
+        self.refiners = Refiners(manifest)
+
+    @classmethod
+    def load(cls, folder: Path) -> "FoveaNet":
+        network = cls(Manifest.load(folder))
+        for name, _ in network.named_children():
+            network.load_part(name, folder)
+        return network.eval()
+
+    def load_part(self, name: str, folder: Path) -> None:
+        path, own = folder / f"{name}.safetensors", weights(self.get_submodule(name))
+        try:
+            stored = load_file(path)
+        except (OSError, SafetensorError) as error:
+            raise ModelError(f"Cannot read {path} ({error}). Copy or export the model again.") from None
+        for key in sorted(own.keys() | stored.keys()):
+            if key not in own or key not in stored or own[key].shape != stored[key].shape:
+                raise ModelError(f"{path} does not fit the manifest's classes and architecture, first at {key}.")
+            own[key].detach().copy_(stored[key])
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, _ in self.named_children():
+            self.save_part(name, folder)
+        self.manifest.save(folder)
+
+    def save_part(self, name: str, folder: Path) -> None:
+        """Kernels are stored in FP16. The file appears whole or not at all."""
+        stored = {
+            key: value.detach().to("cpu", torch.float16 if value.ndim == 4 else value.dtype).contiguous()
+            for key, value in weights(self.get_submodule(name)).items()
+        }
+        partial = folder / f"{name}.partial"
+        partial.write_bytes(save(stored))
+        partial.replace(partial.with_suffix(".safetensors"))
+
+
+def weights(module: nn.Module) -> dict[str, Tensor]:
+    """Like `state_dict`, but a shared tensor appears once."""
+    stored = module.state_dict().keys()
+    return {key: value for key, value in chain(module.named_parameters(), module.named_buffers()) if key in stored}

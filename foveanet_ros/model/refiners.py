@@ -1,0 +1,108 @@
+"""The three refiners. Each takes class scores at any stride, and returns them corrected."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from foveanet_ros.manifest import SUPERPIXEL, Manifest
+from foveanet_ros.model import mrf
+from foveanet_ros.model.enet import ENet
+from foveanet_ros.model.fcn import TwoBranchFCN
+from foveanet_ros.model.layers import finite, resize
+from foveanet_ros.model.mean_field import DenseCRFs, Support, log_parameter
+from foveanet_ros.model.perspective import spatial_support
+from foveanet_ros.model.superpixels import Superpixels
+
+STRIDE = 4  # Inference runs at this stride; the scores' finer detail passes through untouched.
+NEVER = -1e3  # The logit of a label that a CRF does not have.
+
+
+def _reduce(scores: Tensor, image: Tensor, visible: Tensor) -> tuple[Tensor, Superpixels]:
+    colour = F.avg_pool2d(image, STRIDE)
+    superpixels = Superpixels(colour, F.interpolate(visible, scale_factor=2.0), SUPERPIXEL // STRIDE)
+    return finite(resize(scores, colour.shape[2:])), superpixels
+
+
+def _correct(scores: Tensor, change: Tensor) -> Tensor:
+    return finite(scores) + resize(change, scores.shape[2:])
+
+
+class PlainCRF(nn.Module):
+    """Krähenbühl and Koltun's dense CRF, the baseline of both papers."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.crf = DenseCRFs(1, classes, per_pair=False)
+
+    def forward(self, scores: Tensor, image: Tensor, visible: Tensor) -> Tensor:
+        return _correct(scores, -self.crf(*_reduce(scores, image, visible)))
+
+
+class PerspectiveCRF(nn.Module):
+    """FoveaNet's CRF: near objects are smoothed hard and far ones lightly."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.crf = DenseCRFs(1, classes, TwoBranchFCN.FEATURES)
+        self.floor = log_parameter(0.5)
+
+    def forward(
+        self, scores: Tensor, image: Tensor, visible: Tensor, features: Tensor, heat: Tensor, boxes: Tensor
+    ) -> Tensor:
+        logits, superpixels = _reduce(scores, image, visible)
+        position = superpixels.position * (SUPERPIXEL / 8)
+        pairs = spatial_support(position, finite(boxes), finite(heat).relu(), visible, self.floor.exp())
+        cells = pairs.shape[1]
+        with_itself = pairs.flatten(1).index_select(1, torch.arange(cells, device=pairs.device) * (cells + 1))
+        support = Support(pairs, superpixels.slice(with_itself[..., None]))
+        return _correct(scores, -self.crf(logits, superpixels, finite(features), support))
+
+
+class HierarchicalInference(nn.Module):
+    """An MRF over categories, then one CRF for each category: its own classes against all the others."""
+
+    in_category: Tensor
+    in_label: Tensor
+    first_merge: Tensor
+
+    def __init__(self, categories: list[list[int]]) -> None:
+        super().__init__()
+        classes, labels = sum(map(len, categories)), 1 + max(map(len, categories))
+        in_label = torch.zeros(len(categories), labels, classes)
+        for category, members in enumerate(categories):
+            in_label[category, range(1, 1 + len(members)), members] = 1
+        in_category = in_label.sum(1)
+        first_merge = in_label.clone()
+        in_label[:, 0], first_merge[:, 0] = 1 - in_category, -in_category
+        self.register_buffer("in_category", in_category, persistent=False)
+        self.register_buffer("in_label", in_label.flatten(0, 1), persistent=False)
+        self.register_buffer("first_merge", first_merge.flatten(0, 1).t().contiguous(), persistent=False)
+        self.mrf_strength, self.mrf_colour_spread = log_parameter(0.5), log_parameter(0.5)
+        self.mrf_weight = log_parameter(0.2, len(categories))
+        self.crfs = DenseCRFs(len(categories), labels, ENet.FEATURES)
+        # A class starts with what its own CRF gave it against "other", and learns what to take from the rest.
+        self.merge = nn.Parameter(torch.zeros_like(self.first_merge))
+
+    def forward(self, scores: Tensor, image: Tensor, visible: Tensor, features: Tensor) -> Tensor:
+        logits, superpixels = _reduce(scores, image, visible)
+        unary = -(superpixels.splat(logits.softmax(1)) @ self.in_category.t() + 1e-4).log()
+        weights = mrf.edge_weights(superpixels, self.mrf_strength.exp(), self.mrf_colour_spread.exp())
+        category = (-mrf.min_marginals(unary, weights, superpixels)).softmax(2)
+        prior = superpixels.slice((category * self.mrf_weight.exp()) @ self.in_category)
+
+        labels = (_mix((logits + prior).softmax(1), self.in_label) + 1e-8).log()
+        labels = labels + NEVER * (1 - self.in_label.amax(1))[:, None, None]
+        cost = self.crfs(labels, superpixels, finite(features))
+        return _correct(scores, prior - _mix(cost, self.first_merge + self.merge))
+
+
+def _mix(x: Tensor, matrix: Tensor) -> Tensor:
+    return F.conv2d(x, matrix[..., None, None])
+
+
+class Refiners(nn.Module):
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__()
+        classes = len(manifest.classes)
+        self.perspective, self.hierarchy = PerspectiveCRF(classes), HierarchicalInference(manifest.class_groups)
+        self.plain_accurate, self.plain_fast = PlainCRF(classes), PlainCRF(classes)
