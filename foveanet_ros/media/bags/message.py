@@ -1,0 +1,64 @@
+"""A recorded message, and the types that it can have."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from rosbags.serde import SerdeError
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from rosbags.typesys.store import Typestore
+
+from foveanet_ros.errors import FrameError
+from foveanet_ros.resources import resource
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+@cache
+def message_types() -> Typestore:
+    """ROS 2's common messages, and ours."""
+    types = get_typestore(Stores.ROS2_JAZZY)
+    for file in sorted(resource("msg").glob("*.msg")):
+        types.register(get_types_from_msg(file.read_text(encoding="utf-8"), f"foveanet_ros/msg/{file.stem}"))
+    return types
+
+
+def make(type_name: str, /, **fields: Any) -> Any:
+    return message_types().types[type_name](**fields)
+
+
+@dataclass(frozen=True)
+class Message:
+    topic: str
+    type: str  # As ROS 2 names it: sensor_msgs/msg/Image.
+    time: int  # Of receipt.
+    data: bytes
+    from_ros1: bool = False
+
+    def cdr(self) -> bytes:
+        """The bytes that a ROS 2 publisher takes as they are. Raises FrameError if the message is damaged."""
+        with self._reporting_damage():
+            if self.from_ros1:
+                return bytes(message_types().ros1_to_cdr(self.data, self.type))
+            # CDR starts with a zero byte, so this tells a compressed message even in a file without its metadata.
+            return zstd.decompress(self.data) if self.data.startswith(_ZSTD_MAGIC) else self.data
+
+    def deserialize(self) -> Any:
+        """For the types in `message_types`. An image's `data` is a view of the bytes."""
+        with self._reporting_damage():
+            return message_types().deserialize_cdr(memoryview(self.cdr()), self.type)
+
+    @contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (SerdeError, zstd.ZstdError, KeyError, IndexError) as error:
+            raise FrameError(f"The message is no valid {self.type} ({error}).") from None
