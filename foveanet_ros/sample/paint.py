@@ -17,7 +17,7 @@ def noise(rng: np.random.Generator, shape: Sequence[int], *grains: float) -> NDA
     total = np.zeros((height, width), np.float32)
     for grain in grains:
         coarse = rng.standard_normal((int(height / grain) + 2, int(width / grain) + 2), np.float32)
-        total += cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+        total += np.asarray(cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC), np.float32)
     return total / len(grains) ** 0.5
 
 

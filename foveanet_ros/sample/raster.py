@@ -84,7 +84,7 @@ class Canvas:
         in_front = (nearness > self.nearness[window]).view(np.uint8)
         alpha = warped[..., 3]
         # Filtering against the transparent black around a shape has already multiplied its colours by alpha.
-        behind = cv2.multiply(self.image[window], cv2.cvtColor(~alpha, cv2.COLOR_GRAY2RGB), scale=1 / 255)
+        behind = cv2.multiply(self.image[window], cv2.cvtColor(255 - alpha, cv2.COLOR_GRAY2RGB), scale=1 / 255)
         cv2.add(behind, cv2.cvtColor(warped, cv2.COLOR_RGBA2RGB), self.image[window], in_front)
         if panel.label is not None:
             covered = (in_front & (alpha > 127)).view(bool)

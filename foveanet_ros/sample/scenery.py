@@ -89,23 +89,20 @@ def tree(rng: Generator) -> list[Panel]:
 
 
 def garden(rng: Generator, side: int) -> list[Panel]:
-    """A wooden fence in front of a hedge."""
+    """Railings in front of a hedge."""
     hedge, fence = Texture(LOT, 3, 40), Texture(LOT, 1.3, 60)
     hedge.box(0, 0, LOT, 1.8, (30, 42, 26))
-    _foliage(rng, hedge, rng.uniform((0, 1.2), (LOT, 2.3), (45, 2)), 0.6)
-    for x in np.arange(0, LOT, 0.22):
-        fence.box(x, 0, 0.13, 1.2, lit((150, 128, 104), rng.uniform(0.7, 1.15)))
-    for y in (0.25, 0.95):
-        fence.box(0, y, LOT, 0.08, (112, 94, 76))
-    for x in np.arange(0, LOT, 2):
-        fence.box(x, 0, 0.2, 1.3, (84, 70, 58))
+    _foliage(rng, hedge, rng.uniform((0, 0.6), (LOT, 2.3), (45, 2)), 0.6)
+    fence.box(0, 0, LOT, 1.15, (58, 64, 58))
+    fence.weather(rng, 0.25, 0.1, 0.4)
+    for x in np.arange(0, LOT, 0.25).tolist():
+        fence.box(x, 0, 0.05, 1.15, lit(_WHITE, 0.7))
+    for y in (0.15, 0.9, 1.12):
+        fence.box(0, y, LOT, 0.04, lit(_WHITE, 0.75))
+    for x in range(0, int(LOT), 2):
+        fence.box(x, 0, 0.18, 1.3, lit(_WHITE, 0.8))
     fence.weather(rng, 0.08, 0.05, 0.5)
-    backing = Texture(LOT, 1.15, 4, (44, 42, 34))
-    return [
-        lengthwise(hedge, Label.VEGETATION, side * 0.7),
-        lengthwise(backing, Label.FENCE, side * 0.03),
-        lengthwise(fence, Label.FENCE),
-    ]
+    return [lengthwise(hedge, Label.VEGETATION, side * 0.7), lengthwise(fence, Label.FENCE)]
 
 
 def _post(height: float, width: float) -> Panel:

@@ -49,7 +49,7 @@ class Street:
         self._lamps = {side: scenery.lamp(side) for side in _FRONTS}
         self._trees = [scenery.tree(rng) for _ in range(3)]
         self._signs = [scenery.sign(rng) for _ in range(5)]
-        self._cars = {oncoming: [traffic.car(rng, oncoming) for _ in range(5)] for oncoming in (False, True)}
+        self._cars = {way: [traffic.car(rng, paint, way) for paint in traffic.PAINTS] for way in (False, True)}
         self._people = {cycling: [traffic.person(rng, cycling) for _ in range(5)] for cycling in (False, True)}
 
     def things(self, time: float) -> Iterator[Thing]:
@@ -59,11 +59,11 @@ class Street:
             for side in _FRONTS:
                 yield from self._lot(lot, side)
         for n, gap in enumerate((19 + 3 * np.sin(time / 2), 58.0)):
-            yield Thing(self._cars[False][n], LANE - 0.3, here + gap, 4, road_user=True)
+            yield Thing(self._cars[False][n + 1], LANE - 0.3, here + gap, 4, road_user=True)
         for n, z in _procession(time, first=24, spacing=41, speed=-7):
             yield Thing(self._cars[True][n % 5], -LANE, z, 4, road_user=True)
-        for n, z in _procession(time, first=9, spacing=27, speed=5):
-            yield Thing(self._pose(n, time, cycling=True), 3.8, z, road_user=True)
+        for n, z in _procession(time, first=13, spacing=24, speed=7):
+            yield Thing(self._pose(n, time, cycling=True), 3.6, z, road_user=True)
         for offset, first, spacing in (6.0, 11, 19), (6.9, 17, 31), (-6.9, 15, 23):
             for n, z in _procession(time, first, spacing, speed=1.3):
                 yield Thing(self._pose(n + first, time, cycling=False), offset, z, road_user=True)
@@ -106,7 +106,7 @@ def _paving(rng: np.random.Generator) -> Texture:
     for kerb, outwards in zip(KERBS, (-1, 1), strict=True):
         edge = PAVED + kerb
         ground.box(edge, 0, outwards * PAVED, side, lit(slab, 0.7))
-        for column, x in enumerate(np.arange(0.3, 6, 0.6)):
+        for column, x in enumerate(np.arange(0.3, 6, 0.6).tolist()):
             for y in np.arange(-0.5 * (column % 2), side):
                 ground.box(edge + outwards * x, y, outwards * 0.56, 0.94, lit(slab, rng.uniform(0.92, 1.08)))
         ground.box(edge, 0, -outwards * 0.25, side, (78, 77, 76))

@@ -8,7 +8,7 @@ from foveanet_ros.sample.raster import Label, Panel, lengthwise, upright
 from foveanet_ros.sample.scenery import shadow
 
 POSES = 12  # In one stride or one turn of the pedals.
-_PAINTS = (150, 34, 34), (186, 190, 196), (44, 70, 124), (222, 222, 220), (60, 64, 72), (112, 126, 138)
+PAINTS = (44, 70, 124), (150, 34, 34), (186, 190, 196), (222, 222, 220), (60, 64, 72)
 _COATS = (150, 48, 44), (46, 58, 92), (48, 48, 52), (176, 150, 104), (70, 104, 136), (190, 188, 184)
 _TROUSERS = (44, 54, 80), (34, 34, 38), (72, 66, 60)
 _SKINS = (206, 160, 134), (168, 120, 92), (112, 78, 58)
@@ -20,13 +20,13 @@ def _pick(rng: Generator, colors: tuple[Color, ...]) -> Color:
     return colors[rng.integers(len(colors))]
 
 
-def car(rng: Generator, oncoming: bool) -> list[Panel]:
+def car(rng: Generator, paint: Color, oncoming: bool) -> list[Panel]:
     """A hatchback. Only the end that faces the camera is built."""
-    paint, half, rise = _pick(rng, _PAINTS), _WIDTH / 2, _ROOF - _BELT
+    half, rise = _WIDTH / 2, _ROOF - _BELT
     cabin = (1.0, 1.8, 3.7, 4.15) if oncoming else (0.0, 0.45, 2.4, 3.2)  # Along the car: belt, roof, roof, belt.
-    flank, windows, bonnet = _flank(rng, paint), _windows(paint, cabin), Texture(_WIDTH, 1, 40, lit(paint, 1.15))
-    bonnet.fade(1.25, 0.95)
     nose = 0.8 if oncoming else _BELT
+    flank, windows, bonnet = _flank(rng, paint, nose), _windows(paint, cabin), Texture(_WIDTH, 1, 40, lit(paint, 1.15))
+    bonnet.fade(1.25, 0.95)
     panels = [shadow(2.6, 5.8, 0.8, _LENGTH / 2)]
     for side in (-1, 1):
         panels += [
@@ -34,7 +34,6 @@ def car(rng: Generator, oncoming: bool) -> list[Panel]:
             Panel(windows, Label.VEHICLE, (side * half, _BELT, 0), (0, 0, _LENGTH), (-side * _TUCK, rise, 0)),
         ]
     if oncoming:
-        flank.pixels[:15, :100][np.tri(15, 100, dtype=bool)[::-1].repeat(7, 1)[:, :100]] = 0  # Under the bonnet.
         panels.append(Panel(bonnet, Label.VEHICLE, (-half, nose - 0.02, 0), (_WIDTH, 0, 0), (0, 0.19, 1.05)))
     screen = Panel(
         _screen(rng, paint),
@@ -96,9 +95,11 @@ def _screen(rng: Generator, paint: Color) -> Texture:
     return screen
 
 
-def _flank(rng: Generator, paint: Color) -> Texture:
+def _flank(rng: Generator, paint: Color, nose: float) -> Texture:
     flank = Texture(_LENGTH, _BELT, 100)
-    flank.polygon([(0, 0.28), (0.5, 0.18), (3.7, 0.18), (4.2, 0.28), (4.2, 0.7), (4, _BELT), (0, _BELT)], paint)
+    flank.polygon(
+        [(0, 0.28), (0.5, 0.18), (3.7, 0.18), (4.2, 0.28), (4.2, 0.7), (4, _BELT), (1, _BELT), (0, nose)], paint
+    )
     flank.stroke([(0, 0.78), (4, 0.8)], 0.025, lit(paint, 1.4))
     for x in (1.25, 2.15, 3.0):
         flank.stroke([(x, 0.22), (x, _BELT)], 0.02, lit(paint, 0.4))
@@ -151,23 +152,23 @@ def _pedestrian(figure: Texture, swing: float, coat: Color, trousers: Color, ski
 
 
 def _cyclist(figure: Texture, swing: float, coat: Color, trousers: Color, skin: Color) -> None:
-    figure.stroke([(0.13, 1.03), (0.77, 1.03)], 0.03, _RUBBER)
-    figure.stroke([(0.25, 0.32 - 0.14 * swing), (0.65, 0.32 + 0.14 * swing)], 0.025, _CHROME)
+    turn = np.linspace(0, 2 * np.pi, 24)
+    wheel = np.column_stack([0.075 * np.cos(turn), 0.33 * np.sin(turn)])
+    figure.stroke(0.92 * wheel + (0.37, 0.42), 0.04, _RUBBER)
+    figure.stroke([(0.37, 0.42), (0.42, 1.03), (0.14, 1.03), (0.74, 1.03)], 0.035, _RUBBER)
     for side in (-1, 1):
-        lift = 0.14 * side * swing
-        knee, foot = (0.45 + side * 0.19, 0.76 + 0.7 * lift), (0.45 + side * 0.15, 0.36 + lift)
-        figure.stroke([knee, foot], 0.1, lit(trousers, 0.8))
-        figure.stroke([(0.45 + side * 0.09, 0.98), knee], 0.15, trousers)
+        lift = 0.13 * side * swing
+        knee, foot = (0.43 + side * 0.15, 0.76 + 0.7 * lift), (0.45 + side * 0.12, 0.36 + lift)
+        figure.stroke([knee, foot], 0.11, lit(trousers, 0.7))
+        figure.stroke([(0.46 + side * 0.08, 0.98), knee], 0.17, trousers)
         figure.disc(*foot, 0.055, _RUBBER)
-        figure.disc(0.45 + side * 0.3, 1.04, 0.04, skin)
-        figure.stroke([(0.45 + side * 0.18, 1.47), (0.45 + side * 0.29, 1.26), (0.45 + side * 0.3, 1.1)], 0.09, coat)
-        figure.stroke([(0.45 + side * 0.07, 0.34), (0.45 + side * 0.02, 0.85)], 0.02, _CHROME)
-    wheel = np.linspace(0, 2 * np.pi, 24)
-    figure.stroke(np.column_stack([0.45 + 0.04 * np.cos(wheel), 0.36 + 0.33 * np.sin(wheel)]), 0.05, _RUBBER)
-    figure.stroke([(0.39, 0.9), (0.51, 0.9)], 0.07, _RUBBER)
-    figure.disc(0.45, 0.76, 0.03, _TAIL_LIGHT)
-    _torso(figure, 0.98, coat, skin, _CHROME, shoulders=1.52)
-    figure.stroke([(0.42, 1.2), (0.42, 1.36), (0.48, 1.36), (0.48, 1.2)], 0.2, lit(trousers, 0.9))  # A rucksack.
+        arm = [(0.45 + side * 0.16, 1.45), (0.44 + side * 0.24, 1.26), (0.44 + side * 0.26, 1.08)]
+        figure.stroke(arm, 0.1, lit(coat, 0.7))
+        figure.stroke([(0.48 + side * 0.06, 0.34), (0.46, 0.9)], 0.035, _RUBBER)
+    figure.stroke(wheel + np.array((0.49, 0.35)), 0.045, _RUBBER)
+    figure.stroke([(0.41, 0.72), (0.55, 0.72)], 0.08, _RUBBER)
+    figure.disc(0.48, 0.7, 0.025, _TAIL_LIGHT)
+    _torso(figure, 0.98, lit(coat, 0.8), skin, _RUBBER, shoulders=1.5)
 
 
 def _torso(figure: Texture, hem: float, coat: Color, skin: Color, hair: Color, shoulders: float = 1.46) -> None:
