@@ -77,7 +77,7 @@ def decode_image(message: Any) -> Frame:
 
     sample = np.dtype(f"{'>' if message.is_bigendian else '<'}u{layout.sample_bytes}")
     strides = (step, layout.channels * sample.itemsize, sample.itemsize)
-    samples = np.ndarray((rows, width, layout.channels), sample, message.data, strides=strides)
+    samples: NDArray[Any] = np.ndarray((rows, width, layout.channels), sample, message.data, strides=strides)
     return Frame(_to_8_bits(samples), layout.conversion)
 
 

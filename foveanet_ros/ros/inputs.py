@@ -1,0 +1,126 @@
+"""A subscription that follows its publishers' type and QoS, so that neither needs a setting."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.subscription import Subscription
+
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.ros.messages import message_type
+
+logger = logging.getLogger(__name__)
+
+BEST_AVAILABLE = "best_available"
+
+
+class Offer(NamedTuple):
+    type: str
+    reliable: bool = False
+    latched: bool = False
+
+
+class Input:
+    """Best effort connects to anything, but without a DDS profile it loses most large frames.
+
+    So this starts as best effort, and turns reliable when every publisher is.
+    """
+
+    def __init__(self, node: Node, topic: str, types: Sequence[str], callback: Callable[[Any], None]) -> None:
+        """`types` are those that `callback` takes, the likeliest first."""
+        self.topic = node.resolve_topic_name(topic)
+        self._node, self._name, self._types, self._callback = node, topic, types, callback
+        self._reliable = self._override("reliability", "reliable", "best_effort")
+        self._latched = self._override("durability", "transient_local", "volatile")
+        self._subscriptions: dict[Offer, Subscription] = {}
+        self._wanted = Offer(types[0], bool(self._reliable), bool(self._latched))
+        self._from_old: Any = None
+
+    def follow(self) -> None:
+        """Subscribes, or subscribes anew if the publishers have changed. Call it regularly."""
+        if offers := [offer for offer in self._offers() if offer.type in self._types]:
+            same_type = [offer for offer in offers if offer.type == self._wanted.type] or offers[:1]
+            self._wanted = Offer(
+                same_type[0].type,
+                all(offer.reliable for offer in same_type) if self._reliable is None else self._reliable,
+                all(offer.latched for offer in same_type) if self._latched is None else self._latched,
+            )
+        wanted = self._wanted
+        if wanted not in self._subscriptions:
+            self._unsubscribe(lambda offer: offer.type != wanted.type)  # DDS allows a topic one type.
+            qos = QoSProfile(
+                depth=1,
+                reliability=ReliabilityPolicy.RELIABLE if wanted.reliable else ReliabilityPolicy.BEST_EFFORT,
+                durability=DurabilityPolicy.TRANSIENT_LOCAL if wanted.latched else DurabilityPolicy.VOLATILE,
+            )
+            try:
+                self._subscriptions[wanted] = self._node.create_subscription(
+                    message_type(wanted.type), self._name, partial(self._receive, wanted), qos
+                )
+            except RuntimeError as error:  # Another camera on this topic may still hold the old type.
+                logger.warning("Cannot subscribe to %s yet: %s", self.topic, error)
+
+    def close(self) -> None:
+        self._unsubscribe(lambda _: True)
+
+    def why_silent(self) -> str:
+        offers = self._offers()
+        if not offers:
+            others = [
+                topic
+                for topic, types in self._node.get_topic_names_and_types()
+                if set(types) & set(self._types)
+                and self._node.count_publishers(topic)
+                and not topic.startswith(f"{self._node.get_fully_qualified_name()}/")
+            ]
+            choices = f" These have a publisher: {', '.join(sorted(others)[:8])}." if others else ""
+            return f"nothing publishes it. Start the camera driver, or correct the topic's name.{choices}"
+        if not any(offer.type in self._types for offer in offers):
+            return f"it carries {offers[0].type}. Choose a topic of {' or '.join(self._types)}."
+        if not any(
+            offer.reliable >= self._wanted.reliable and offer.latched >= self._wanted.latched for offer in offers
+        ):
+            return "its publisher offers less than this topic's qos_overrides ask for. Remove them."
+        return "its publisher has stalled or is paused, or DDS is losing large frames. Run `foveanet doctor`."
+
+    def _receive(self, source: Offer, message: Any) -> None:
+        # The old subscription serves until the new one delivers, so no frame falls between the two.
+        if source != self._wanted:
+            self._from_old = message
+        elif len(self._subscriptions) > 1:
+            self._unsubscribe(lambda offer: offer != source)
+            from_old, self._from_old = self._from_old, None
+            if message == from_old:
+                return
+        self._callback(message)
+
+    def _unsubscribe(self, condition: Callable[[Offer], bool]) -> None:
+        for offer in list(filter(condition, self._subscriptions)):
+            self._node.destroy_subscription(self._subscriptions.pop(offer))
+
+    def _offers(self) -> list[Offer]:
+        return [
+            Offer(
+                publisher.topic_type,
+                publisher.qos_profile.reliability == ReliabilityPolicy.RELIABLE,
+                publisher.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL,
+            )
+            for publisher in self._node.get_publishers_info_by_topic(self.topic)
+        ]
+
+    def _override(self, policy: str, stronger: str, weaker: str) -> bool | None:
+        """rclpy's own overrides would fix a policy at its first value, so this declares their parameter itself."""
+        name = f"qos_overrides.{self.topic}.subscription.{policy}"
+        choices = {BEST_AVAILABLE: None, stronger: True, weaker: False}
+        description = f"One of {', '.join(choices)}."
+        if not self._node.has_parameter(name):
+            descriptor = ParameterDescriptor(description=description, read_only=True, dynamic_typing=True)
+            self._node.declare_parameter(name, BEST_AVAILABLE, descriptor)
+        value = str(self._node.get_parameter(name).value)
+        if value not in choices:
+            raise FoveaNetError(f"Wrong parameter. {name}: got {value!r}. {description}")
+        return choices[value]

@@ -1,0 +1,48 @@
+"""`foveanet_node`."""
+
+import os
+import signal
+import sys
+import threading
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.logging import get_logger
+from rclpy.signals import SignalHandlerOptions
+
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.ros.node import SUCCESS, FoveaNetNode
+from foveanet_ros.ros.worker import Worker
+
+
+def main() -> int:
+    # rclpy's own handlers would shut the context down under the cameras' threads.
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: signals.append(number))
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        node = FoveaNetNode()
+    except (FoveaNetError, RuntimeError) as error:  # rclpy raises the second for a malformed parameter file.
+        get_logger("foveanet").error(str(error))
+        return 1
+    try:
+        if node.parameters.settings.autostart:
+            for transition in (node.trigger_configure, node.trigger_activate):
+                if transition() != SUCCESS:
+                    return 1
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        while not signals:
+            executor.spin_once()
+    finally:
+        node.release()
+        node.destroy_node()
+        rclpy.shutdown()
+    if any(isinstance(thread, Worker) for thread in threading.enumerate()):
+        os._exit(0)  # Python cannot interrupt native code, and ending in the usual way under it may crash.
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,124 @@
+"""The lifecycle node: one model, and any number of cameras."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from lifecycle_msgs.srv import ChangeState
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.publisher import Publisher
+from rclpy.qos import DurabilityPolicy, QoSProfile
+
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.ros.camera import Camera
+from foveanet_ros.ros.log import RosHandler
+from foveanet_ros.ros.messages import make, message_type
+from foveanet_ros.ros.parameters import Parameters
+from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.topics import CLASSES, classes_message
+
+logger = logging.getLogger(__name__)
+
+FOLLOW_PERIOD = 0.2  # Also how soon the executor wakes to see a signal.
+REPORT_PERIOD = 1.0
+JOIN_SECONDS = 1.0
+SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
+
+
+class FoveaNetNode(LifecycleNode):
+    """Configuring loads the model and makes the publishers. Activating subscribes to the cameras."""
+
+    def __init__(self) -> None:
+        super().__init__("foveanet")
+        package_logger = logging.getLogger("foveanet_ros")
+        package_logger.handlers, package_logger.propagate = [RosHandler(self)], False
+        package_logger.setLevel(logging.INFO)
+        self.parameters = Parameters(self)
+        self._segmenter: Segmenter | None = None
+        self._classes: Publisher | None = None
+        self._cameras: list[Camera] = []
+        self._active = False
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        steady = Clock(clock_type=ClockType.STEADY_TIME)  # A paused simulation must not silence the diagnostics.
+        self.create_timer(FOLLOW_PERIOD, self._follow, clock=steady)
+        self.create_timer(REPORT_PERIOD, self._report, clock=steady)
+        for service in self.services:
+            if service.srv_type is ChangeState:
+                service.callback = _refusing_invalid_transitions(service.callback)
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        try:
+            self._segmenter = Segmenter(self.parameters.settings)
+            for name in self.parameters.cameras:
+                self._cameras.append(Camera(self, name, self.parameters, self._segmenter))
+            latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+            self._classes = self.create_publisher(message_type(CLASSES), "~/classes", latched)
+            self._classes.publish(classes_message(self._segmenter.manifest, make))
+        except Exception as error:  # rclpy would swallow it without a word.
+            self.get_logger().error(str(error) if isinstance(error, FoveaNetError) else repr(error))
+            self.release()
+            return FAILURE
+        self.parameters.in_use = True
+        return SUCCESS
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        for camera in self._cameras:
+            camera.activate()
+        self._active = True
+        topics = ", ".join(self.resolve_topic_name(camera.topic) for camera in self.parameters.cameras.values())
+        logger.info("Segmenting %s in mode %s.", topics, self.parameters.settings.mode)
+        return SUCCESS
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._active = False
+        for camera in self._cameras:
+            camera.deactivate()
+        return SUCCESS
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self.release()
+        return SUCCESS
+
+    on_shutdown = on_error = on_cleanup
+
+    def release(self) -> None:
+        """Undoes configuring, from any state. Waits only briefly for a frame that is under way."""
+        cameras, self._cameras, self._active = self._cameras, [], False
+        for camera in cameras:
+            camera.close()
+        if self._segmenter is not None:
+            self._segmenter.close()  # This ends the builds that workers may be waiting for.
+        give_up = time.monotonic() + JOIN_SECONDS
+        for camera in cameras:
+            camera.worker.join(max(give_up - time.monotonic(), 0))
+        if self._classes is not None:
+            self.destroy_publisher(self._classes)
+        self._segmenter = self._classes = None
+        self.parameters.in_use = False
+
+    def _follow(self) -> None:
+        if self._active:
+            for camera in self._cameras:
+                camera.follow()
+
+    def _report(self) -> None:
+        if self._active:
+            report = DiagnosticArray(status=[camera.status() for camera in self._cameras])
+            report.header.stamp = self.get_clock().now().to_msg()
+            self._diagnostics.publish(report)
+
+
+def _refusing_invalid_transitions(change_state: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """rclpy lets a request such as configuring an active node end the process."""
+
+    def refuse_or_change(request: Any, response: Any) -> Any:
+        try:
+            return change_state(request, response)
+        except RuntimeError:
+            logger.warning("Refused a lifecycle transition that the current state does not have.")
+            return ChangeState.Response(success=False)
+
+    return refuse_or_change

@@ -1,0 +1,138 @@
+"""The node's parameters: the library's settings, and those that only a node has."""
+
+import difflib
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic.fields import FieldInfo
+from rcl_interfaces.msg import FloatingPointRange, ParameterDescriptor, SetParametersResult
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+from rclpy.validate_topic_name import validate_topic_name
+
+from foveanet_ros.errors import FoveaNetError, describe
+from foveanet_ros.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+LIVE = ("mode", "refine", "deadline", "aim_timeout", "warn_after")
+AT_START = ("cameras", "autostart")
+
+
+class NodeSettings(Settings):
+    cameras: list[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]] = Field(
+        default=["camera"], min_length=1, description="The cameras' names, as they appear in the output topics."
+    )
+    autostart: bool = Field(default=True, description="Configure and activate without a lifecycle manager.")
+    deadline: float = Field(default=0.1, ge=0.001, le=10.0, description="Seconds that mode auto allows a frame.")
+    aim_timeout: float = Field(default=1.0, ge=0.01, le=3600.0, description="Seconds that an aim holds the fovea.")
+    warn_after: float = Field(
+        default=2.0, ge=0.1, le=3600.0, description="Seconds before a silent, frozen or blinded camera is reported."
+    )
+
+    @field_validator("cameras")
+    @classmethod
+    def _are_distinct(cls, names: list[str]) -> list[str]:
+        if len(set(names)) < len(names):
+            raise ValueError("each camera needs a name of its own")
+        return names
+
+
+class CameraSettings(BaseModel):
+    topic: str = Field(description="The camera's Image or CompressedImage topic.")
+    ego_mask: Path | None = Field(default=None, description="A picture that is white on the vehicle's own body.")
+
+    @field_validator("topic")
+    @classmethod
+    def _is_a_topic_name(cls, topic: str) -> str:
+        try:
+            validate_topic_name(topic)
+        except InvalidTopicNameException as error:
+            raise ValueError(str(error).splitlines()[0].rstrip(":")) from None
+        return topic
+
+
+class Parameters:
+    """Declares them, and keeps `settings` and `cameras` valid and current. Any thread may read those."""
+
+    def __init__(self, node: Node) -> None:
+        self.in_use = False  # From configure to cleanup.
+        # rclpy has no public way to see what the user gave, short of declaring all of it unchecked.
+        given = {name: parameter.value for name, parameter in node._parameter_overrides.items()}
+        fields = dict(NodeSettings.model_fields)
+        values = {name: given.get(name, field.default) for name, field in fields.items()}
+        for camera in _node_settings(values).cameras:
+            for key, default in {"topic": f"/{camera}/image_raw", "ego_mask": None}.items():
+                name = f"{camera}.{key}"
+                fields[name], values[name] = CameraSettings.model_fields[key], given.get(name, default)
+        self._accept(values)
+        for name, value in values.items():
+            node.declare_parameter(name, "" if value is None else value, _descriptor(name, fields[name]))
+        for name in given:
+            if not node.has_parameter(name) and not name.startswith("qos_overrides."):
+                _refuse_misspelt(name, list(values))
+        node.add_on_set_parameters_callback(self._on_set)
+
+    def _accept(self, values: dict[str, Any]) -> None:
+        settings = _node_settings(values)
+        cameras = {camera: _camera_settings(camera, values) for camera in settings.cameras}
+        self.settings, self.cameras, self._values = settings, cameras, values
+
+    def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
+        changes = {p.name: p.value for p in parameters if p.name in self._values}
+        try:
+            for name, value in changes.items():
+                if value is None:
+                    raise FoveaNetError(f"{name} cannot be deleted. Give it a value.")
+                unchanged = value == (self._values[name] if self._values[name] is not None else "")
+                if not unchanged and (name in AT_START or (self.in_use and name not in LIVE)):
+                    raise FoveaNetError(f"{name} cannot change now. {_when(name)}")
+            self._accept(self._values | changes)
+        except FoveaNetError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+
+def _node_settings(values: dict[str, Any]) -> NodeSettings:
+    chosen = {name: values[name] for name in NodeSettings.model_fields}
+    chosen["model"] = chosen["model"] or None
+    return NodeSettings(**chosen)
+
+
+def _camera_settings(camera: str, values: dict[str, Any]) -> CameraSettings:
+    try:
+        return CameraSettings(topic=values[f"{camera}.topic"], ego_mask=values[f"{camera}.ego_mask"] or None)
+    except ValidationError as error:
+        raise FoveaNetError(f"Wrong setting. {camera}.{describe(error)}") from None
+
+
+def _when(name: str) -> str:
+    if name in LIVE:
+        return "It can change at any time."
+    if name in AT_START:
+        return "It is read once, when the node starts."
+    return "It can change while the node is unconfigured: deactivate and clean up first."
+
+
+def _descriptor(name: str, field: FieldInfo) -> ParameterDescriptor:
+    # Dynamic typing leaves the checking to pydantic, which takes `1` for `1.0` and explains itself.
+    descriptor = ParameterDescriptor(
+        description=field.description, additional_constraints=_when(name), dynamic_typing=True
+    )
+    if field.annotation is float:
+        lowest, highest = field.metadata
+        descriptor.floating_point_range = [FloatingPointRange(from_value=lowest.ge, to_value=highest.le)]
+    return descriptor
+
+
+def _refuse_misspelt(name: str, known: list[str]) -> None:
+    """A name far from all of ours may be meant for another node, or for a camera that is left out today."""
+    prefix, dot, key = name.rpartition(".")
+    siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == prefix]
+    if meant := difflib.get_close_matches(key.lower(), siblings, n=1, cutoff=0.75):
+        raise FoveaNetError(f"There is no parameter {name}. Did you mean {prefix}{dot}{meant[0]}?")
+    hint = f": `cameras` does not list {prefix}" if key in CameraSettings.model_fields and prefix else ""
+    logger.warning("The parameter %s is not used%s.", name, hint)

@@ -1,0 +1,119 @@
+"""One camera's thread: from the newest message to its published results."""
+
+import logging
+import threading
+import time
+from typing import Any, NamedTuple
+
+from foveanet_ros.errors import FoveaNetError, FrameError
+from foveanet_ros.frame import Frame, Pixels
+from foveanet_ros.media.encodings import decode
+from foveanet_ros.result import Output, Result
+from foveanet_ros.ros.governor import Governor
+from foveanet_ros.ros.health import Health
+from foveanet_ros.ros.lookout import Lookout
+from foveanet_ros.ros.mailbox import Mailbox
+from foveanet_ros.ros.messages import make
+from foveanet_ros.ros.outputs import BEFORE_REFINING, Outputs
+from foveanet_ros.ros.parameters import NodeSettings
+from foveanet_ros.segmenter import Segmenter, Stream
+from foveanet_ros.settings import Mode
+from foveanet_ros.topics import Segmented
+
+logger = logging.getLogger(__name__)
+
+
+class Job(NamedTuple):
+    message: Any
+    arrived: float  # By time.monotonic, as all durations here, since ROS time may stop or jump.
+    settings: NodeSettings
+    aim: tuple[float, float] | None
+    timeline: int  # Changes when stamps jump back.
+    activation: object  # Its results are sent only while this activation lasts.
+
+
+class Worker(threading.Thread):
+    def __init__(self, name: str, segmenter: Segmenter, ego_mask: Pixels | None, outputs: Outputs) -> None:
+        super().__init__(name=name, daemon=True)
+        self.mailbox: Mailbox[Job] = Mailbox()
+        self.health = Health(name)
+        self.lookout = Lookout()
+        self.governor: Governor | None = None  # In mode auto.
+        self.mode: Mode | None = None  # Of the last mask.
+        self.busy_since: float | None = None
+        self._segmenter, self._ego_mask, self._outputs = segmenter, ego_mask, outputs
+        self._stream: Stream | None = None
+        self._prepared_size = (0, 0)
+        self._timeline = 0
+
+    def run(self) -> None:
+        while job := self.mailbox.take():
+            self.busy_since = time.monotonic()
+            try:
+                self._serve(job)
+            except FrameError as error:
+                self.health.refuse(str(error))
+            except Exception as error:  # Whatever it is, the other cameras and the next frame must go on.
+                if job.activation is self._outputs.activation:
+                    self.health.fail(str(error) if isinstance(error, FoveaNetError) else repr(error))
+                self._close_stream()  # Its buffers may hold half of this frame.
+            self.busy_since = None
+        self._close_stream()
+
+    def _serve(self, job: Job) -> None:
+        frame = decode(job.message)
+        if (frame.width, frame.height) != self._prepared_size:
+            self._segmenter.prepare(frame.width, frame.height)
+            self._prepared_size = (frame.width, frame.height)
+            if time.monotonic() - job.arrived > 0.5:  # Engines were built, and a newer frame may have come.
+                self.mailbox.put_back(job)
+                return
+        names = self._outputs.subscribed(job.activation)
+        if wanted := self._outputs.needs(names, job.settings.refine):
+            self._segment(job, frame, names, wanted)
+        if "camera_info" in names:
+            self._outputs.publish_calibration(job.activation, job.message.header, frame)
+        self.lookout.see(frame, time.monotonic())
+
+    def _segment(self, job: Job, frame: Frame, names: list[str], wanted: set[Output]) -> None:
+        unsent = list(names)
+
+        def publish(result: Result, chosen: list[str]) -> None:
+            segmented = Segmented(job.message.header, frame, result, self._segmenter.manifest, make)
+            for name in chosen:
+                self._outputs.publish(job.activation, name, segmented)
+                unsent.remove(name)
+
+        def publish_early(result: Result) -> None:
+            publish(result, [name for name in names if name in BEFORE_REFINING])
+
+        if self._stream is None:
+            self._stream = self._segmenter.stream(self._ego_mask)
+        if job.timeline != self._timeline:
+            self._timeline = job.timeline
+            self._stream.reset()
+        on_mask = publish_early if Output.REFINED in wanted else None
+        result = self._stream.segment(frame, wanted, mode=self._choose_mode(job.settings), aim=job.aim, on_mask=on_mask)
+        publish(result, list(unsent))
+
+        now = time.monotonic()
+        self.mode = result.mode
+        self.health.succeed(now - job.arrived)
+        if self.governor:
+            self.governor.record(result.seconds, now)
+
+    def _choose_mode(self, settings: NodeSettings) -> Mode:
+        if settings.mode != "auto":
+            self.governor = None
+            return settings.mode
+        if self.governor is None or self.governor.deadline != settings.deadline:
+            self.governor = Governor(settings.deadline)
+        return self.governor.mode
+
+    def _close_stream(self) -> None:
+        stream, self._stream = self._stream, None
+        try:
+            if stream is not None:
+                stream.close()
+        except Exception as error:  # A GPU that has failed may refuse even this.
+            logger.warning("%s: could not free its buffers: %r", self.name, error)
