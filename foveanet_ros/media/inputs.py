@@ -26,7 +26,7 @@ def open_recording(
 ) -> Recording:
     """A bag, a video, an image or a folder of images. `topics` narrows a bag, and `frame_rate` paces images."""
     if not path.exists():
-        raise RecordingError(f"{path} does not exist. Check the path.")
+        raise nothing_to_read(path)
     kind = kind_of(path)
     if kind == "bag":
         return Bag(path, topics)
@@ -34,7 +34,13 @@ def open_recording(
         return video.Video(path)
     if files := [file for file in (files_in(path) if path.is_dir() else [path]) if kind_of(file) == "image"]:
         return images.Images(path, files, frame_rate)
-    raise RecordingError(
+    raise nothing_to_read(path)
+
+
+def nothing_to_read(path: Path) -> RecordingError:
+    if not path.exists():
+        return RecordingError(f"{path} does not exist. Check the path.")
+    return RecordingError(
         f"{path} is not a bag (.mcap, .db3, .bag or its folder), a video, an image or a folder of images. "
         "Check the path and its suffix."
     )

@@ -28,7 +28,7 @@ class Video:
                 check_size(stream.width, stream.height)
             except FrameError as error:
                 raise RecordingError(f"{path}: {error}") from None
-            self.frame_rate = float(stream.average_rate or _USUAL_RATE)
+            self.frame_rate = float(stream.guessed_rate or _USUAL_RATE)
             self._seconds = (container.duration or 0) / av.time_base
             self.cameras = {ONLY_CAMERA: stream.frames or round(self._seconds * self.frame_rate)}
 

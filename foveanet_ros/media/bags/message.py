@@ -1,6 +1,7 @@
 """A recorded message, and the types that it can have."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
+
+Counts = Counter[tuple[str, str]]  # Messages, by topic and type.
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 

@@ -1,6 +1,6 @@
 """Reads bag files from the front, for when a crash has left them without the index that `rosbags` needs.
 
-Both formats are a run of records, and a chunk holds more records. Each scan gives the messages up to the damage.
+Both formats are a run of records, and a chunk holds more records. A scan raises when it meets the damage.
 """
 
 import bz2
@@ -23,7 +23,7 @@ _DECOMPRESSORS: dict[bytes, Any] = {
 }
 
 _MCAP_MAGIC = b"\x89MCAP0\r\n"
-_MCAP_SCHEMA, _MCAP_CHANNEL, _MCAP_MESSAGE, _MCAP_CHUNK = 3, 4, 5, 6
+_MCAP_FOOTER, _MCAP_SCHEMA, _MCAP_CHANNEL, _MCAP_MESSAGE, _MCAP_CHUNK = 2, 3, 4, 5, 6
 _ROS1_MAGIC = b"#ROSBAG V2.0\n"
 _ROS1_MESSAGE, _ROS1_CHUNK, _ROS1_CONNECTION = b"\x02", b"\x05", b"\x07"
 
@@ -43,6 +43,9 @@ def scan_mcap(file: BinaryIO) -> Iterator[Message]:
         elif kind == _MCAP_MESSAGE:
             channel, time = _unpack(record, "<H4xQ8x")
             yield Message(*channels[channel], time, record.read())
+        elif kind == _MCAP_FOOTER:
+            return
+    raise EOFError("it has no footer")
 
 
 def _mcap_records(file: BinaryIO) -> Iterator[tuple[int, BinaryIO]]:
@@ -68,6 +71,7 @@ def scan_ros1(file: BinaryIO) -> Iterator[Message]:
         elif header[b"op"] == _ROS1_MESSAGE:
             seconds, nanoseconds = struct.unpack("<II", header[b"time"])
             yield Message(*connections[header[b"conn"]], seconds * SECOND + nanoseconds, data, from_ros1=True)
+    raise EOFError("it has no index")
 
 
 def _ros1_records(file: BinaryIO) -> Iterator[tuple[dict[bytes, bytes], bytes]]:

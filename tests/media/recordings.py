@@ -1,0 +1,146 @@
+"""Writes the bags and videos that tests read, and reads back the bags that they get."""
+
+import shutil
+from collections import defaultdict
+from fractions import Fraction
+from types import SimpleNamespace
+
+import av
+import cv2
+import numpy as np
+import yaml
+from rosbags import rosbag1, rosbag2
+from rosbags.highlevel import AnyReader
+from rosbags.typesys import Stores, get_typestore
+
+CAMERA = "/camera/image_raw"
+START = 1_700_000_000_123_456_789
+PERIOD = 100_000_000
+DELAY = 7_000_000  # From a frame's stamp to its receipt.
+ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.ROS2_HUMBLE)
+FORMATS = [
+    *("mcap", "mcap-storage", "mcap-message", "mcap-file", "sqlite3", "sqlite3-message", "sqlite3-file"),
+    *("ros1", "ros1-bz2", "ros1-lz4"),
+]
+
+
+def noise(index, width=64, height=48):
+    return np.random.default_rng(index).integers(0, 256, (height, width, 3), np.uint8)
+
+
+def stamp(index):
+    return START + index * PERIOD
+
+
+def entry(index, pixels, topic=CAMERA, encoding="rgb8", **changes):
+    """One Image, or with the encoding `png` or `jpeg` one CompressedImage."""
+    if encoding in ("png", "jpeg"):
+        fields = {"format": encoding, "data": cv2.imencode(f".{encoding}", pixels[..., ::-1])[1].reshape(-1)}
+    else:
+        height, width = pixels.shape[:2]
+        data = pixels.reshape(-1).view(np.uint8)
+        fields = {"height": height, "width": width, "step": len(data) // height, "is_bigendian": 0}
+        fields |= {"encoding": encoding, "data": data}
+    type_name = f"sensor_msgs/msg/{'CompressedImage' if 'format' in fields else 'Image'}"
+    return SimpleNamespace(
+        topic=topic, type=type_name, time=stamp(index) + DELAY, stamp=stamp(index), fields=fields | changes
+    )
+
+
+def noise_entries(count, width=64, height=48, first=0):
+    return [entry(index, noise(index, width, height)) for index in range(first, first + count)]
+
+
+def write_bag(path, entries, form="mcap"):
+    """Gives the path of the bag. An entry may have `raw` bytes in place of its fields."""
+    storage, _, compression = form.upper().partition("-")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if storage == "ROS1":
+        path = path.with_name(path.name + ".bag")
+        writer, types, serialize = rosbag1.Writer(path), ROS1, ROS1.serialize_ros1
+        if compression:
+            writer.set_compression(writer.CompressionFormat[compression])
+    else:
+        writer = rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage])
+        types, serialize = ROS2, ROS2.serialize_cdr
+        writer.set_compression(rosbag2.CompressionMode[compression or "NONE"], rosbag2.CompressionFormat.ZSTD)
+    connections = {}
+    with writer:
+        for item in entries:
+            if item.topic not in connections:
+                connections[item.topic] = writer.add_connection(item.topic, item.type, typestore=types)
+            time = types.types["builtin_interfaces/msg/Time"](*divmod(item.stamp, 10**9))
+            header = types.types["std_msgs/msg/Header"](*[0] * (storage == "ROS1"), time, "optical")
+            raw = getattr(item, "raw", None) or serialize(types.types[item.type](header, **item.fields), item.type)
+            writer.write(connections[item.topic], item.time, raw)
+    return path
+
+
+def write_split_bag(path, parts, form="mcap"):
+    """Laid out as `ros2 bag record --max-bag-size` does."""
+    path.mkdir(parents=True)
+    for number, entries in enumerate(parts):
+        part = write_bag(path / f"{path.name}_{number}", entries, form)
+        metadata = yaml.safe_load((part / "metadata.yaml").read_text())
+        shutil.move(storage_file(part), path)
+        shutil.rmtree(part)
+    names = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
+    names[:] = [f"{path.name}_{number}.{names[0].partition('.')[2]}" for number in range(len(parts))]
+    (path / "metadata.yaml").write_text(yaml.safe_dump(metadata))
+    return path
+
+
+def storage_file(bag):
+    return bag if bag.is_file() else next(file for file in bag.iterdir() if file.name != "metadata.yaml")
+
+
+def cut_off(file, fraction):
+    data = file.read_bytes()
+    file.write_bytes(data[: int(len(data) * fraction)])
+
+
+def read_bag(path):
+    """Each topic's (time, message) pairs. Uses only the definitions in the bag, and checks their hashes."""
+    topics = defaultdict(list)
+    with AnyReader([path]) as reader:
+        for connection, time, raw in reader.messages():
+            topics[connection.topic].append((time, reader.deserialize(raw, connection.msgtype)))
+    return dict(topics)
+
+
+def stamp_of(message):
+    return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+
+
+def mask_of(message):
+    assert message.encoding == "mono8"
+    return np.asarray(message.data).reshape(message.height, message.width)
+
+
+def write_video(path, pictures, milliseconds=None, codec="libx264", pixels="yuv444p", rotation=0, sound=0.0, **options):
+    """`sound` is the length in seconds of a silent track."""
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, rate=10)
+        stream.height, stream.width = pictures[0].shape[:2]
+        stream.pix_fmt = pixels
+        if milliseconds:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        if sound:
+            track = container.add_stream("aac", rate=8000, layout="mono")
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, int(8000 * sound)), np.float32), "fltp", "mono")
+            silence.sample_rate, silence.pts = 8000, 0
+            container.mux([*track.encode(silence), *track.encode(None)])
+        for index, picture in enumerate(pictures):
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts, frame.time_base = milliseconds[index] if milliseconds else index * 100, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def snapshot(folder):
+    """The bytes of every visible file."""
+    files = (file for file in folder.rglob("*") if file.is_file() and ".foveanet" not in file.parts)
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}

@@ -1,0 +1,57 @@
+import cv2
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageOps
+
+from foveanet_ros.errors import FrameError
+from foveanet_ros.media.images import read_image
+from tests.media.recordings import cut_off, noise
+
+PICTURE = noise(0, 33, 21)
+GREY = PICTURE[..., :1].repeat(3, axis=2)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tiff"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_it_is_turned_as_a_viewer_turns_it(tmp_path, suffix, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(PICTURE).save(path := tmp_path / f"photo{suffix}", exif=exif, subsampling=0)
+    with Image.open(path) as image:
+        shown = np.asarray(ImageOps.exif_transpose(image), int)
+    assert shown.shape[:2] == ((21, 33) if orientation < 5 else (33, 21))
+    assert np.abs(read_image(path).rgb() - shown).max() <= 2
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix"),
+    [("L", ".png"), ("LA", ".png"), ("P", ".png"), ("1", ".png"), ("RGBA", ".png"), ("CMYK", ".jpg"), ("L", ".pgm")],
+)
+def test_every_colour_mode_gives_its_colours(tmp_path, mode, suffix):
+    Image.fromarray(PICTURE).convert(mode).save(path := tmp_path / f"Straße 道{suffix.upper()}")
+    with Image.open(path) as image:
+        assert np.abs(read_image(path).rgb() - np.asarray(image.convert("RGB"), int)).max() <= 2
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("bits", [10, 12, 16])
+@pytest.mark.parametrize("picture", [PICTURE, GREY], ids=["colour", "grey"])
+def test_deep_pixels_keep_their_brightness(tmp_path, suffix, bits, picture):
+    stored = picture[..., 0] if picture is GREY else picture[..., ::-1]
+    cv2.imwrite(str(path := tmp_path / f"deep{suffix}"), stored.astype(np.uint16) << (bits - 8))
+    assert np.array_equal(read_image(path).rgb(), picture)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".bmp", ".tif"])
+@pytest.mark.parametrize("fraction", [0, 0.01, 0.7])
+def test_a_cut_off_file_is_refused(tmp_path, suffix, fraction):
+    Image.fromarray(noise(0)).save(path := tmp_path / f"cut{suffix}")
+    cut_off(path, fraction)
+    with pytest.raises(FrameError, match="cut off"):
+        read_image(path)
+
+
+def test_an_image_over_the_limit_is_refused(tmp_path):
+    Image.new("1", (9000, 10)).save(tmp_path / "wide.png")
+    with pytest.raises(FrameError, match="over the limit"):
+        read_image(tmp_path / "wide.png")
