@@ -3,8 +3,9 @@
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.frame import Frame
 from foveanet_ros.result import IGNORED, Box, Fovea, Output, Result
-from foveanet_ros.segmenter import Segmenter, Stream
+from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.settings import Settings
+from foveanet_ros.stream import Stream
 
 __all__ = [
     "IGNORED",

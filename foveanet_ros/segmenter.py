@@ -1,57 +1,64 @@
-"""Frame in, result out. (Interface; the bodies land within minutes.)"""
+"""A model on a runtime: frames in, results out."""
 
-from collections.abc import Callable, Collection
-from pathlib import Path
+from collections.abc import Collection
 
-import numpy as np
-from numpy.typing import NDArray
-
-from foveanet_ros.frame import Frame, Pixels
-from foveanet_ros.manifest import Manifest
+from foveanet_ros.frame import Frame, Pixels, check_size
+from foveanet_ros.layout import Layout
+from foveanet_ros.manifest import Manifest, model_folder
+from foveanet_ros.pipeline import STEPS, steps_for
 from foveanet_ros.result import Output, Result
+from foveanet_ros.runtime.choose import open_runtime
+from foveanet_ros.runtime.graph import Graph
+from foveanet_ros.runtime.plan import Plan
 from foveanet_ros.settings import Mode, Settings
+from foveanet_ros.stream import Stream
 
 
 class Segmenter:
-    """A model on a runtime. Its streams share the weights and engines. Also a context manager."""
+    """Holds the weights and engines that all its streams share.
 
-    settings: Settings
-    manifest: Manifest
-    backend: str  # "tensorrt" or "cpu"
+    Warnings and the progress of engine builds go to the `foveanet_ros` logger.
+    """
 
     def __init__(self, settings: Settings | None = None) -> None:
-        """Raises ModelError or BackendError. Warnings and build progress go to logging's `foveanet_ros` logger."""
+        self.settings = settings or Settings()
+        folder = model_folder(self.settings.model)
+        self.manifest = Manifest.load(folder)
+        names = {step.graph for steps in STEPS.values() for step in steps}
+        self._graphs = {name: Graph(folder / f"{name}.onnx") for name in sorted(names)}
+        self.runtime = open_runtime(self.settings)
+        self.backend = self.runtime.name
+        self._stills = self.stream()
 
     def segment(self, frame: Frame | Pixels, outputs: Collection[Output] | None = None) -> Result:
-        """One image that is unrelated to any other. Default outputs: mask, fovea, and refined if settings.refine."""
+        """One image that is unrelated to any other. For a camera or a recording, use a stream."""
+        self._stills.reset()
+        return self._stills.segment(frame, outputs)
 
-    def stream(self, ego_mask: Pixels | None = None) -> "Stream":
-        """`ego_mask`: 2-D, non-zero on the car's own body; scaled to each frame."""
+    def stream(self, ego_mask: Pixels | None = None) -> Stream:
+        """`ego_mask` is 2-D, non-zero on the car's own body, and scaled to each frame."""
+        return Stream(self, ego_mask)
 
     def prepare(self, width: int, height: int) -> None:
-        """Builds the engines for this camera size now (blocking), not on its first frame."""
+        """Builds, side by side, every engine that the settings can call for at this camera size."""
+        check_size(width, height)
+        tensors = ["mask", "window", "confidence", "boxes", *["refined"] * self.settings.refine]
+        plans = [self.plan(self.layout(width, height), mode) for mode in self.settings.modes]
+        self.runtime.build({plan.stages[step] for plan in plans for step in steps_for(tensors, plan.steps)})
+
+    def layout(self, width: int, height: int) -> Layout:
+        return Layout.fit(width, height, self.manifest.working_sizes)
+
+    def plan(self, layout: Layout, mode: Mode) -> Plan:
+        return Plan(STEPS[mode], self._graphs, layout)
 
     def close(self) -> None:
-        """From any thread. Ends engine builds at once; a `segment` waiting for one raises BackendError."""
+        """Safe from any thread. Ends engine builds at once; a frame that waits for one raises `BackendError`."""
+        self.runtime.close()
 
+    def __enter__(self) -> "Segmenter":
+        return self
 
-class Stream:
-    """One camera: a steady fovea and buffers of its own. One thread at a time; streams run side by side."""
-
-    def segment(
-        self,
-        frame: Frame | Pixels,
-        outputs: Collection[Output] | None = None,
-        *,
-        mode: Mode | None = None,
-        aim: tuple[float, float] | None = None,  # The fovea's centre, in camera pixels (x, y).
-        depth: NDArray[np.float32] | None = None,  # For Output.DEPTH_REFINED.
-        on_mask: Callable[[Result], None] | None = None,  # Called with all but the refined mask, before refining.
-    ) -> Result:
-        """Blocks only this thread while engines for a new size build. `seconds` leaves out building."""
-
-    def reset(self) -> None:
-        """Forgets the previous fovea, as after a jump in time."""
-
-    def close(self) -> None:
-        """Frees this stream's buffers."""
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        self._stills.close()

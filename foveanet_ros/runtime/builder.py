@@ -1,0 +1,63 @@
+"""The child process that builds one engine: TensorRT 8.6 can neither report on a build nor cancel it.
+
+It reads a pickled `Order` from standard input, and writes the engine and its timing cache to standard output.
+"""
+
+import os
+import pickle
+import sys
+import threading
+from importlib import import_module
+from typing import NamedTuple
+
+from foveanet_ros.runtime.graph import Stage
+from foveanet_ros.runtime.simplify import simplify
+
+WORKSPACE_BYTES = 1 << 30
+
+
+class Order(NamedTuple):
+    library: str
+    stage: Stage
+    half: bool
+    level: int
+    timings: bytes
+
+
+def build(order: Order) -> tuple[bytes, bytes]:
+    trt = import_module(order.library)
+    logger = trt.Logger(trt.Logger.ERROR)
+    builder = trt.Builder(logger)
+    config, flags = builder.create_builder_config(), trt.NetworkDefinitionCreationFlag
+    if hasattr(flags, "STRONGLY_TYPED"):
+        network = builder.create_network(1 << int(flags.STRONGLY_TYPED))
+    else:  # 8.6, which also needs to be kept from loading cuDNN and cuBLAS.
+        network = builder.create_network(1 << int(flags.EXPLICIT_BATCH))
+        config.set_tactic_sources(1 << int(trt.TacticSource.EDGE_MASK_CONVOLUTIONS))
+        if order.half:
+            config.set_flag(trt.BuilderFlag.FP16)
+    if not order.half:
+        config.clear_flag(trt.BuilderFlag.TF32)  # It has FP16's digits, too few for distances.
+    parser = trt.OnnxParser(network, logger)
+    if not parser.parse(simplify(order.stage.to_onnx(), order.half).SerializeToString()):
+        sys.exit("; ".join(str(parser.get_error(index)) for index in range(parser.num_errors)))
+    config.builder_optimization_level = order.level
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
+    timings = config.create_timing_cache(order.timings)
+    config.set_timing_cache(timings, ignore_mismatch=False)
+    if (engine := builder.build_serialized_network(network, config)) is None:
+        sys.exit(1)
+    return bytes(engine), bytes(config.get_timing_cache().serialize())
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+def main() -> None:
+    with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as reply:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # TensorRT prints there too.
+        order = pickle.load(sys.stdin.buffer)
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
+        pickle.dump(build(order), reply)

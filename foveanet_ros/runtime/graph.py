@@ -1,0 +1,139 @@
+"""A model folder's ONNX graphs, and their binding to one camera's sizes."""
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+
+from foveanet_ros.errors import ModelError
+from foveanet_ros.layout import Layout
+
+IS_NETWORK = "is_network"
+
+
+class TensorSpec(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+class Graph:
+    """Its inputs are tensors of any height and width, followed by those of `Layout`'s fields that it needs."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, path.stem
+        try:
+            self._bytes = path.read_bytes()
+            model = onnx.load_from_string(self._bytes)
+            self._weights = {
+                tensor.name: ExternalDataInfo(tensor)
+                for tensor in model.graph.initializer
+                if uses_external_data(tensor)
+            }
+            sizes = {file: self._file(file).stat().st_size for file in {at.location for at in self._weights.values()}}
+            for at in self._weights.values():
+                if (at.offset or 0) + (at.length or 0) > sizes[at.location]:
+                    raise ValueError(f"{at.location} is cut short")
+            if not model.graph.output:
+                raise ValueError("it has no outputs")
+        except (OSError, DecodeError, ValueError) as error:
+            raise ModelError(f"Cannot load {path}: {error}. Copy or export the model again.") from None
+        self.is_network = any(entry.key == IS_NETWORK and entry.value == "true" for entry in model.metadata_props)
+        self._inputs = [value for value in model.graph.input if value.name not in Layout._fields]
+        self._sizes = [value.name for value in model.graph.input if value.name in Layout._fields]
+        self._outputs = list(model.graph.output)
+
+    def bind(self, inputs: Sequence[TensorSpec], layout: Layout) -> "Stage":
+        sizes = layout._asdict()
+        for value, spec in zip(self._inputs, inputs, strict=True):
+            sizes |= {dim.dim_param: side for dim, side in zip(_dims(value), spec.shape, strict=True) if dim.dim_param}
+        return Stage(
+            self.path,
+            self.is_network,
+            inputs=tuple((value.name, spec) for value, spec in zip(self._inputs, inputs, strict=True)),
+            outputs=tuple((value.name, _evaluate(value, sizes)) for value in self._outputs),
+            sizes=tuple((name, sizes[name]) for name in self._sizes),
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes when the graph or any weight that it uses does."""
+        digest = hashlib.sha256(self._bytes)
+        for name in self._weights:
+            digest.update(self._weight(name))
+        return digest.hexdigest()
+
+    def with_weights(self) -> onnx.ModelProto:
+        """`onnx.load` would refuse weights behind a link, which is how `colcon --symlink-install` lays them."""
+        model = onnx.load_from_string(self._bytes)
+        for tensor in model.graph.initializer:
+            if tensor.name in self._weights:
+                tensor.raw_data, tensor.data_location = self._weight(tensor.name), onnx.TensorProto.DEFAULT
+                del tensor.external_data[:]
+        return model
+
+    def _weight(self, name: str) -> bytes:
+        at = self._weights[name]
+        return np.fromfile(self._file(at.location), np.uint8, at.length or -1, offset=at.offset or 0).tobytes()
+
+    def _file(self, location: str) -> Path:
+        return self.path.parent / Path(location).name
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A graph with every size fixed: what one engine computes. Equal stages share an engine."""
+
+    path: Path
+    is_network: bool
+    inputs: tuple[tuple[str, TensorSpec], ...]
+    outputs: tuple[tuple[str, TensorSpec], ...]
+    sizes: tuple[tuple[str, int], ...]
+
+    def __str__(self) -> str:
+        _, _, height, width = max(
+            (spec.shape for _, spec in self.inputs + self.outputs if len(spec.shape) == 4), key=_area
+        )
+        return f"{self.path.stem}-{width}x{height}"
+
+    def to_onnx(self) -> onnx.ModelProto:
+        model = Graph(self.path).with_weights()
+        graph = model.graph
+        graph.initializer.extend(
+            onnx.numpy_helper.from_array(np.array(side, np.int64), name) for name, side in self.sizes
+        )
+        for values, specs in ((graph.input, self.inputs), (graph.output, self.outputs)):
+            del values[:]
+            values.extend(
+                onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+                for name, (shape, dtype) in specs
+            )
+        return model
+
+
+def _area(shape: tuple[int, ...]) -> int:
+    return shape[2] * shape[3]
+
+
+def _dims(value: onnx.ValueInfoProto) -> Sequence[onnx.TensorShapeProto.Dimension]:
+    return value.type.tensor_type.shape.dim
+
+
+def _evaluate(value: onnx.ValueInfoProto, sizes: Mapping[str, int]) -> TensorSpec:
+    """An output's sides are numbers, or names such as `height/8`."""
+    shape = []
+    for dim in _dims(value):
+        name, _, divisor = dim.dim_param.partition("/")
+        shape.append(sizes[name] // int(divisor or 1) if name else dim.dim_value)
+    return TensorSpec(tuple(shape), onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type).name)

@@ -1,0 +1,193 @@
+"""Runs the graphs on TensorRT. A frame is one CUDA graph, in which independent engines run side by side."""
+
+import logging
+import weakref
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from foveanet_ros.errors import BackendError
+from foveanet_ros.pipeline import Step, phases_for, steps_for
+from foveanet_ros.runtime.gpu import Gpu, open_gpu
+from foveanet_ros.runtime.graph import Stage
+from foveanet_ros.runtime.plan import PER_FRAME_INPUTS, Arrays, Plan, Requests
+from foveanet_ros.runtime.workshop import Workshop
+from foveanet_ros.settings import Precision
+
+log = logging.getLogger(__name__)
+
+
+def describe_gpu() -> str:
+    return open_gpu().description
+
+
+class TensorRTRuntime:
+    name = "tensorrt"
+
+    def __init__(self, precision: Precision) -> None:
+        self.gpu = open_gpu()
+        self.workshop = Workshop("tensorrt", self.gpu.description, precision)
+        with self.gpu.current():
+            self._loader = self.gpu.trt.Runtime(self.gpu.logger)
+        self._engines: weakref.WeakValueDictionary[Stage, Engine] = weakref.WeakValueDictionary()
+
+    def build(self, stages: Collection[Stage]) -> None:
+        self.workshop.build(stages)
+
+    def program(self, plan: Plan, constants: Arrays) -> "TensorRTProgram":
+        return TensorRTProgram(self, plan, constants)
+
+    def engine(self, stage: Stage) -> "Engine":
+        """Shared between cameras, for as long as one of them holds it."""
+        engine = self._engines.get(stage) or self._load(stage)
+        if engine is None:
+            log.warning("TensorRT refused the cached engine %s, so it is built again.", stage)
+            self.workshop.discard(stage)
+            if (engine := self._load(stage)) is None:
+                raise BackendError(f"TensorRT cannot load {stage}. Check the GPU's free memory with `nvidia-smi`.")
+        return engine
+
+    def close(self) -> None:
+        self.workshop.close()
+
+    def _load(self, stage: Stage) -> "Engine | None":
+        serialised = self.workshop.engine(stage)
+        with self.gpu.setup_lock, self.gpu.current():
+            engine = self._engines.get(stage)
+            if engine is None and (loaded := self._loader.deserialize_cuda_engine(serialised)) is not None:
+                engine = self._engines[stage] = Engine(loaded, self._loader)
+            return engine
+
+
+@dataclass
+class Engine:
+    loaded: Any
+    loader: Any  # Must outlive it.
+
+
+@dataclass
+class _Holdings:
+    """All that a program has on the GPU. It must be freed with the context current, in this order."""
+
+    graphs: dict[Requests, list[tuple[Any, Any]]] = field(default_factory=dict)  # Per phase, with its end's event.
+    contexts: dict[Step, Any] = field(default_factory=dict)
+    engines: dict[Step, Engine] = field(default_factory=dict)
+    device: dict[str, Any] = field(default_factory=dict)
+    host: Arrays = field(default_factory=dict)
+    streams: dict[Step | None, Any] = field(default_factory=dict)
+
+    def free(self, gpu: Gpu) -> None:
+        with suppress(BackendError), gpu.setup_lock, gpu.current():
+            for phases in self.graphs.values():
+                for graph, _ in phases:
+                    gpu.destroy(graph)
+            for holding in vars(self).values():
+                holding.clear()
+
+
+class TensorRTProgram:
+    def __init__(self, runtime: TensorRTRuntime, plan: Plan, constants: Arrays) -> None:
+        self._runtime, self._gpu, self._plan, self._held = runtime, runtime.gpu, plan, _Holdings()
+        self._free = weakref.finalize(self, self._held.free, self._gpu)
+        with self._gpu.setup_lock, self._gpu.current():
+            stream = self._held.streams[None] = self._gpu.stream()
+            self.inputs = {name: self._host(name) for name in PER_FRAME_INPUTS}
+            for name, values in constants.items():
+                self._host(name)[:] = values
+                self._gpu.cuda.memcpy_htod_async(self._device(name), self._host(name), stream)
+            stream.synchronize()
+
+    def load(self, requests: Requests) -> None:
+        held = self._held
+        if requests in held.graphs:
+            return
+        phases = phases_for(requests, self._plan.steps)
+        new = {step: self._plan.stages[step] for steps in phases for step in steps if step not in held.contexts}
+        self._runtime.build(new.values())
+        held.engines |= {step: self._runtime.engine(stage) for step, stage in new.items()}
+        with self._gpu.setup_lock, self._gpu.current():
+            for step in new:
+                self._attach(step)
+            stream, captured = held.streams[None], []
+            for steps, tensors in zip(phases, requests, strict=True):
+                enqueue = partial(self._enqueue, steps, tensors)
+                enqueue()  # The first run allocates, which a capture must not.
+                stream.synchronize()
+                captured.append((self._gpu.capture(stream, enqueue), self._event()))
+            held.graphs[requests] = captured
+
+    def run(self, requests: Requests) -> Iterator[Arrays]:
+        gpu, stream, phases = self._gpu, self._held.streams[None], self._held.graphs[requests]
+        with gpu.current():
+            for graph, done in phases:
+                gpu.launch(graph, stream)
+                done.record(stream)
+        for tensors, (_, done) in zip(requests, phases, strict=True):
+            with gpu.current():
+                done.synchronize()
+            yield {name: self._held.host[name] for name in tensors}
+
+    def profile(self, tensors: frozenset[str]) -> dict[Step, float]:
+        gpu, stream, seconds = self._gpu, self._held.streams[None], {}
+        with gpu.setup_lock, gpu.current():
+            start, end = gpu.cuda.Event(), gpu.cuda.Event()
+            for step in steps_for(tensors, self._plan.steps):
+                graph = gpu.capture(stream, partial(self._execute, step, stream))
+                gpu.launch(graph, stream)  # A graph's first launch also uploads it.
+                start.record(stream)
+                gpu.launch(graph, stream)
+                end.record(stream).synchronize()
+                seconds[step] = end.time_since(start) / 1000
+                gpu.destroy(graph)
+        return seconds
+
+    def close(self) -> None:
+        self.inputs = {}
+        self._free()
+
+    def _enqueue(self, steps: Sequence[Step], tensors: Collection[str]) -> None:
+        """Each step gets a stream of its own, and waits only for the steps that write its inputs."""
+        cuda, main = self._gpu.cuda, self._held.streams[None]
+        for name in PER_FRAME_INPUTS:
+            if any(name in step.inputs for step in steps):
+                cuda.memcpy_htod_async(self._device(name), self._host(name), main)
+        uploaded, written, finished = self._event().record(main), dict[str, Any](), []
+        for step in steps:
+            stream = self._held.streams[step]
+            for event in {written.get(name, uploaded) for name in step.inputs}:
+                stream.wait_for_event(event)
+            self._execute(step, stream)
+            written |= dict.fromkeys(step.outputs, self._event().record(stream))
+        for name in tensors:  # On the writer's stream if it runs now, so that copies overlap the later steps.
+            stream = next((self._held.streams[step] for step in steps if name in step.outputs), main)
+            cuda.memcpy_dtoh_async(self._host(name), self._device(name), stream)
+        for step in steps:
+            finished.append(self._event().record(self._held.streams[step]))
+            main.wait_for_event(finished[-1])
+
+    def _execute(self, step: Step, stream: Any) -> None:
+        if not self._held.contexts[step].execute_async_v3(stream.handle):
+            raise BackendError(f"TensorRT could not run {self._plan.stages[step]}. Check the GPU with `nvidia-smi`.")
+
+    def _attach(self, step: Step) -> None:
+        stage, context = self._plan.stages[step], self._held.engines[step].loaded.create_execution_context()
+        if context is None:
+            raise BackendError(f"The GPU has no memory left for {stage}. Stop other programs, or use fewer cameras.")
+        for (port, _), name in zip(stage.inputs + stage.outputs, step.inputs + step.outputs, strict=True):
+            context.set_tensor_address(port, int(self._device(name)))
+        self._held.streams[step], self._held.contexts[step] = self._gpu.stream(), context
+
+    def _event(self) -> Any:
+        return self._gpu.cuda.Event(self._gpu.cuda.event_flags.DISABLE_TIMING)
+
+    def _device(self, name: str) -> Any:
+        if name not in self._held.device:
+            self._held.device[name] = self._gpu.cuda.mem_alloc(self._plan.tensors[name].nbytes)
+        return self._held.device[name]
+
+    def _host(self, name: str) -> Any:
+        if name not in self._held.host:
+            self._held.host[name] = self._gpu.cuda.pagelocked_zeros(*self._plan.tensors[name])
+        return self._held.host[name]

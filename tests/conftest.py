@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import pytest
+
+from foveanet_ros.manifest import Manifest, model_folder
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip(f"needs the real driving data in {DATA}")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The shipped weights at a working size that takes milliseconds, for tests that do not judge the masks."""
+    folder, shipped = tmp_path_factory.mktemp("tiny-model"), model_folder(None)
+    for path in [*shipped.glob("*.onnx"), *shipped.glob("*.safetensors")]:
+        (folder / path.name).symlink_to(path)
+    sizes = (120, 96), (168, 96), (96, 120)
+    Manifest.load(shipped).model_copy(update={"working_sizes": sizes}).save(folder)
+    return folder
