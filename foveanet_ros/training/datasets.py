@@ -33,8 +33,8 @@ class Sample:
 class DataSet:
     """One split of the data set in `root`, whose layout is recognised by its folders.
 
-    A plain folder's masks hold positions in `mask_classes`, by default the lines of its `classes.txt`; its boxes,
-    in `box_classes`, by default the lines of `box_classes.txt`. With neither, they hold ids of `classes`.
+    A plain folder's masks hold positions in `mask_classes`, by default the lines of its `classes.txt` or else
+    the model's `classes`. Its boxes hold positions in `box_classes`, by default the lines of `box_classes.txt`.
     """
 
     def __init__(
@@ -62,8 +62,10 @@ class DataSet:
             self._names, optional = [*(entry.name for entry in lists.CAMVID), "void"], frozenset({"void"})
         else:
             self._names, optional = lists.CITYSCAPES_IDS, lists.UNSCORED_IN_CITYSCAPES
-        self._box_names = box_classes or _read_names(root / "box_classes.txt") or self._names
+        self._box_names = box_classes or _read_names(root / "box_classes.txt")
         try:
+            if self.has_boxes and not self._box_names:
+                raise DataError("its boxes need a class list. Write one name a line in box_classes.txt.")
             if strangers := set(rename or ()) - {*self._names, *self._box_names}:
                 raise DataError(f"`rename` names {some(sorted(strangers))}, which is not among its classes.")
             self._lookup = class_lookup(self._names if self.has_labels else (), classes, rename, optional)

@@ -76,9 +76,9 @@ def find_files(root: Path, split: str, layout: LayoutName, masks: str = "masks")
     ]
 
 
-def some(items: Iterable[object], most: int = 5) -> str:
+def some(items: Iterable[object], most: int = 5, separator: str = ", ") -> str:
     names = list(map(str, items))
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    return separator.join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _by_name(folder: Path, ending: str, suffixes: tuple[str, ...]) -> dict[str, Path]:

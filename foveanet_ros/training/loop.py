@@ -1,0 +1,131 @@
+"""The one training loop."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.training.optimisers import make_optimisers, schedule
+from foveanet_ros.training.stage import Figures, Stage
+
+logger = logging.getLogger(__name__)
+
+CHECKPOINT_SECONDS = 120
+REPORTS = 100  # Points on a stage's loss curve.
+UNTIMED_STEPS = 3  # These compile and tune kernels.
+MAX_GRADIENT = 2.0
+
+
+class Loop:
+    """Trains one stage. Each step's randomness depends only on the seed, the worker and the step's number."""
+
+    def __init__(self, stage: Stage, checkpoint: Path, curves: Path) -> None:
+        self.stage, self.plan, self.worker = stage, stage.plan, stage.worker
+        self.checkpoint, self.curves = checkpoint, curves
+        rates = list(stage.rates())
+        stage.network.eval().requires_grad_(False)
+        stage.learner.requires_grad_(False)
+        self.parameters = [parameter.requires_grad_() for parameter, _ in rates]
+        self.optimisers = make_optimisers(self.plan, rates)
+        self.on_gpu = self.worker.device.type == "cuda"
+        self.loss: Any = stage.loss
+        if self.plan.compile and self.on_gpu:
+            self.loss = torch.compile(stage.loss, mode="reduce-overhead", dynamic=False)
+        self.step, self.seconds = 0, 0.0
+        self.losses: list[float] = []
+        if checkpoint.exists():
+            self._resume()
+
+    def run(self) -> None:
+        self.stage.learner.train()
+        torch.backends.cudnn.benchmark = True
+        curves = SummaryWriter(str(self.curves), purge_step=self.step + 1) if self.worker.leads else None
+        layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
+        bar = tqdm(desc=self.curves.name, total=1, bar_format=layout, leave=False, disable=None if curves else True)
+        recent: list[Tensor] = []
+        untimed, saved, clock = self.step + UNTIMED_STEPS, self.seconds, time.monotonic()
+        progress = self._progress()
+        try:
+            while progress < 1:
+                recent.append(self._take_step(progress))
+                last, clock = clock, time.monotonic()
+                self.seconds += (clock - last) * (self.step > untimed)
+                before, progress = progress, self._progress()
+                if int(progress * REPORTS) > int(before * REPORTS):
+                    self._record(torch.stack(recent).mean().item())
+                    recent.clear()
+                    bar.n = progress
+                    bar.set_postfix_str(f"step {self.step}, loss {self.losses[-1]:.3f}")
+                    if curves:
+                        curves.add_scalar("loss", self.losses[-1], self.step)
+                        curves.add_scalar("rate", self.plan.rate * schedule(self.plan, before), self.step)
+                    if bar.disable and curves and int(progress * 10) > int(before * 10):
+                        logger.info("%s: %.0f%%, %s", self.curves.name, 100 * progress, bar.postfix)
+                if self.seconds - saved > CHECKPOINT_SECONDS and not recent:
+                    saved = self.seconds
+                    self.save()
+        finally:
+            bar.close()
+            if curves:
+                curves.close()
+            torch.backends.cudnn.benchmark = False
+            self.stage.learner.eval().zero_grad()
+        self.worker.average_statistics(self.stage.learner)
+
+    def validate(self) -> Figures:
+        self.stage.learner.eval()
+        with torch.no_grad():
+            figures = self.stage.validate()
+        with SummaryWriter(str(self.curves)) as curves:
+            for name, value in figures.items():
+                curves.add_scalar(name, value, self.step)
+        return figures
+
+    def save(self) -> None:
+        if self.worker.leads:
+            state = {name: getattr(self, name) for name in ("step", "seconds", "losses")}
+            state["weights"] = self.stage.learner.state_dict()
+            state["optimisers"] = [optimiser.state_dict() for optimiser in self.optimisers]
+            torch.save(state, partial := self.checkpoint.with_suffix(".partial"))
+            partial.replace(self.checkpoint)
+
+    def _resume(self) -> None:
+        state = torch.load(self.checkpoint, self.worker.device, weights_only=True)
+        self.step, self.seconds, self.losses = state["step"], state["seconds"], state["losses"]
+        self.stage.learner.load_state_dict(state["weights"])
+        for optimiser, stored in zip(self.optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(stored)
+
+    def _progress(self) -> float:
+        frames = sum(map(len, self.stage.train.values()))
+        epochs = self.step * self.plan.batch * self.worker.count / frames
+        limits = (self.step, self.plan.steps), (epochs, self.plan.epochs), (self.seconds, self.plan.seconds)
+        return self.worker.agree(min(1, max(done / limit for done, limit in limits if limit)))
+
+    def _take_step(self, progress: float) -> Tensor:
+        rng = np.random.default_rng([self.stage.recipe.seed, self.worker.rank, self.step])
+        torch.manual_seed(int(rng.integers(2**62)))
+        self.stage.learner.zero_grad()
+        loss = self.loss(*self.stage.draw(rng, progress))
+        reported = loss.detach().clone()  # A compiled graph reuses its memory.
+        loss.backward()
+        self.worker.average([parameter.grad for parameter in self.parameters if parameter.grad is not None])
+        nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT)
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * schedule(self.plan, progress)
+            optimiser.step()
+        self.step += 1
+        return reported
+
+    def _record(self, loss: float) -> None:
+        if not np.isfinite(loss):
+            raise FoveaNetError(f"The loss became {loss} by step {self.step}. Train again with a lower `rate`.")
+        self.losses.append(loss)

@@ -1,0 +1,144 @@
+"""A recipe: the classes, the data sets and the stages of one training run."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import yaml
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from foveanet_ros.errors import describe
+from foveanet_ros.manifest import Architecture, Manifest, SemanticClass, Side, Strict
+from foveanet_ros.resources import resource
+from foveanet_ros.training.classes import CLASS_LISTS, DataError
+from foveanet_ros.training.datasets import DataSet
+
+Part = Literal["teacher", "enet", "fcn", "pen", "detector", "refiners"]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+CropSide = Annotated[int, Field(ge=64, le=4096, multiple_of=8)]
+
+
+class Source(Strict):
+    """A data set. The last three fields are for plain folders; see `DataSet`."""
+
+    path: Path
+    train: str | None = "train"
+    val: str | None = "val"
+    rename: dict[str, str | None] = Field(default_factory=dict)
+    masks: str = "masks"
+    mask_classes: tuple[str, ...] = ()
+    box_classes: tuple[str, ...] = ()
+
+    def open(self, root: Path, split: str, classes: tuple[SemanticClass, ...]) -> DataSet:
+        options = self.model_dump(exclude={"path", "train", "val"})
+        return DataSet(root / self.path.expanduser(), split, classes, **options)
+
+
+class Plan(Strict):
+    """How one stage trains. It ends at whichever of `steps`, `epochs` and `seconds` comes first."""
+
+    part: Part
+    data: dict[str, PositiveFloat] = Field(min_length=1)  # Each data set's share of the batches.
+    steps: PositiveInt | None = None
+    epochs: PositiveFloat | None = None
+    seconds: PositiveFloat | None = None
+    batch: PositiveInt = 8  # On each GPU.
+
+    crop: tuple[CropSide, CropSide] = (512, 512)  # Width and height, in working pixels.
+    zoom: tuple[PositiveFloat, PositiveFloat] = (0.5, 1.4)  # Around the scale at which the node sees a frame.
+    rare: Fraction = 0.5  # Crops that are centred near a rare class.
+    mix: Fraction = 0.0  # Crops that get pieces of another pasted in.
+    vary: Fraction = 1.0  # Crops whose exposure, colour, sharpness and noise change.
+    fovea: Annotated[float, Field(gt=0, lt=1)] = 0.5  # The fovea branch's share of a batch.
+    jaccard: NonNegativeFloat = 1.0  # Weight of the Jaccard loss beside cross-entropy.
+    prior: NonNegativeFloat = 1.0  # Equation 1's δ.
+
+    optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
+    rate: PositiveFloat = 1e-3
+    backbone_rate: PositiveFloat | None = None  # By default, `rate`.
+    weight_decay: NonNegativeFloat = 0.05
+    schedule: Literal["linear", "thirds"] = "linear"
+    compile: bool = False  # On a GPU: a minute or two at the start, for faster steps.
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> "Plan":
+        if not (self.steps or self.epochs or self.seconds):
+            raise ValueError("give the stage `steps`, `epochs` or `seconds`")
+        if self.part == "fcn" and self.batch < 2:
+            raise ValueError("the two branches need a `batch` of at least 2")
+        return self
+
+
+class Teaching(Strict):
+    """The large network behind `foveanet label`. Both parts are timm models."""
+
+    transformer: str = "vit_base_patch14_dinov2.lvd142m"
+    detail: str = "resnet18.a1_in1k"
+
+
+class Recipe(Strict):
+    format_version: Literal[1] = 1
+    name: str
+    classes: tuple[SemanticClass, ...] = Field(min_length=2, max_length=255)
+    architecture: Architecture = Architecture()
+    working_sizes: tuple[tuple[Side, Side], ...] = Field(
+        default=Manifest.model_fields["working_sizes"].default, min_length=1
+    )
+    hierarchy: tuple[tuple[str, ...], ...] = ()
+    teacher: Teaching = Teaching()
+    # `shipped`, a model folder or a run; `pretrained` for timm's backbones; or `random`.
+    start_from: str = "pretrained"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    mixed_precision: bool = True
+    cache_gigabytes: NonNegativeFloat = 2.0  # Frames kept on the training device. The rest are read when drawn.
+    data: dict[str, Source] = Field(min_length=1)
+    stages: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Plan] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, fields: Any) -> Any:
+        """`classes` may name a well-known list, and a stage that is named after its part need not repeat it."""
+        if not isinstance(fields, dict):
+            raise ValueError("expected keys such as `name`, `classes`, `data` and `stages`")
+        fields = dict(fields)
+        if isinstance(name := fields.get("classes"), str):
+            if name not in CLASS_LISTS:
+                raise ValueError(f"`classes` must be {', '.join(CLASS_LISTS)} or a list, not {name!r}")
+            fields["classes"] = CLASS_LISTS[name]
+        if isinstance(stages := fields.get("stages"), dict):
+            fields["stages"] = {
+                name: {"part": name, **plan} if name in get_args(Part) and isinstance(plan, dict) else plan
+                for name, plan in stages.items()
+            }
+        return fields
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> "Recipe":
+        if len({entry.name for entry in self.classes}) < len(self.classes):
+            raise ValueError("two classes have the same name")
+        for name, plan in self.stages.items():
+            if unknown := plan.data.keys() - self.data.keys():
+                raise ValueError(f"stage {name} uses {', '.join(sorted(unknown))}, which `data` does not list")
+            if not any(self.data[source].train for source in plan.data):
+                raise ValueError(f"none of stage {name}'s data sets has a `train` split")
+        return self
+
+    @classmethod
+    def load(cls, path: Path) -> "Recipe":
+        try:
+            return cls.model_validate(yaml.safe_load(path.read_bytes()))
+        except (yaml.YAMLError, ValidationError) as error:
+            cause = describe(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
+            raise DataError(f"{path} is not a valid recipe. {cause}") from None
+
+    def manifest(self) -> Manifest:
+        return Manifest(**self.model_dump(include={"name", "classes", "architecture", "working_sizes", "hierarchy"}))
+
+
+def find_recipe(name: str) -> Path:
+    """A file, or the name of a recipe that ships with the package."""
+    shipped = {path.stem: path for path in sorted(resource("recipes").glob("*.yaml"))}
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    if name not in shipped:
+        raise DataError(f"There is no recipe {name}. Give a YAML file, or one of: {', '.join(shipped)}.")
+    return shipped[name]

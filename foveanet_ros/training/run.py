@@ -1,0 +1,184 @@
+"""A training run: a model folder that also records its recipe and how far it has come."""
+
+import logging
+from collections.abc import Collection
+from importlib import import_module
+from pathlib import Path
+from typing import Literal
+
+import torch
+from pydantic import Field, ValidationError
+
+from foveanet_ros.errors import describe
+from foveanet_ros.manifest import Manifest, Strict, model_folder
+from foveanet_ros.model.network import FoveaNet
+from foveanet_ros.training.classes import DataError
+from foveanet_ros.training.frames import Frames
+from foveanet_ros.training.loop import Loop
+from foveanet_ros.training.recipe import Plan, Recipe
+from foveanet_ros.training.stage import Figures, Stage
+from foveanet_ros.training.workers import Worker, join
+
+logger = logging.getLogger(__name__)
+
+RECORD = "run.json"
+STAGES = {
+    "teacher": "teacher.TeacherStage",
+    "enet": "parsing.ENetStage",
+    "fcn": "parsing.FCNStage",
+    "pen": "perspective.PENStage",
+    "detector": "detection.DetectorStage",
+    "refiners": "refiners.RefinersStage",
+}
+
+
+class Outcome(Strict):
+    steps: int
+    seconds: float
+    losses: list[float]
+    before: dict[str, float]
+    after: dict[str, float]
+
+
+class Record(Strict):
+    format_version: Literal[1] = 1
+    recipe: Recipe
+    finished: dict[str, Outcome] = Field(default_factory=dict)
+
+    def save(self, folder: Path) -> None:
+        partial = folder / "run.partial"
+        partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        partial.replace(folder / RECORD)
+
+
+def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) -> Record:
+    """Runs the stages that `folder` has not yet finished. The recipe's data sets are relative to `root`."""
+    if unknown := set(only) - recipe.stages.keys():
+        raise DataError(f"The recipe has no stage {', '.join(sorted(unknown))}. It has {', '.join(recipe.stages)}.")
+    with join(recipe.mixed_precision) as worker:
+        record = _open_record(recipe, folder)
+        wanted = [name for name in recipe.stages if name in only or not only]
+        plans = {name: recipe.stages[name] for name in wanted if name not in record.finished}
+        torch.manual_seed(recipe.seed)
+        resuming = (folder / "manifest.json").exists()
+        network = FoveaNet.load(folder) if resuming else _starting_network(recipe)
+        splits = _check_data(recipe, plans, root, worker)
+        worker.wait()
+        if worker.leads:
+            folder.mkdir(parents=True, exist_ok=True)
+            record.save(folder)
+            if not resuming:
+                network.save(folder)
+        for name, plan in plans.items():
+            # Each stage starts from the files, so a run that was interrupted ends as one that was not.
+            worker.wait()
+            network = FoveaNet.load(folder).to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            train, val = ({key: split[key] for key in plan.data if key in split} for split in splits)
+            torch.manual_seed(recipe.seed)
+            _run_stage(name, _stage_type(plan)(network, recipe, plan, train, val, worker), record, folder)
+    return record
+
+
+def _run_stage(name: str, stage: Stage, record: Record, folder: Path) -> None:
+    loop = Loop(stage, folder / f"{name}.checkpoint", folder / "curves" / name)
+    leads = stage.worker.leads
+    if leads and loop.step:
+        logger.info("%s: resuming from step %d", name, loop.step)
+    before = _report(f"{name} before", loop.validate()) if leads and not loop.step else {}
+    loop.run()
+    if leads:
+        loop.save()
+        stage.save(folder)
+        after = _report(f"{name} after {loop.step} steps", loop.validate())
+        outcome = Outcome(steps=loop.step, seconds=loop.seconds, losses=loop.losses, before=before, after=after)
+        record.finished[name] = outcome
+        record.save(folder)
+        loop.checkpoint.unlink()
+
+
+def _report(title: str, figures: Figures) -> Figures:
+    """Figures with a slash in their name are detail, for the record and the curves."""
+    if headlines := [f"{name} {value:.2f}" for name, value in figures.items() if "/" not in name]:
+        logger.info("%s: %s", title, ", ".join(headlines))
+    return {name: value for name, value in figures.items() if value == value}  # JSON has no NaN.
+
+
+def _stage_type(plan: Plan) -> type[Stage]:
+    module, name = STAGES[plan.part].split(".")
+    return getattr(import_module(f"foveanet_ros.training.{module}"), name)
+
+
+def _open_record(recipe: Recipe, folder: Path) -> Record:
+    if not (folder / RECORD).exists():
+        if folder.exists() and any(path.name != "run.partial" for path in folder.iterdir()):
+            raise DataError(f"{folder} is neither empty nor a training run. Choose another --output.")
+        return Record(recipe=recipe)
+    try:
+        record = Record.model_validate_json((folder / RECORD).read_bytes())
+    except ValidationError as error:
+        raise DataError(f"{folder / RECORD} is damaged, or from a newer release. {describe(error)}") from None
+    # What has not begun may change, and so may what only suits the machine.
+    begun = [name for name in record.recipe.stages if name in record.finished or _is_paused(folder, name)]
+    changed = [key for key in ("seed", "start_from", "teacher") if getattr(recipe, key) != getattr(record.recipe, key)]
+    changed += [f"stage {name}" for name in begun if recipe.stages.get(name) != record.recipe.stages[name]]
+    changed += ["the model"] * (recipe.manifest() != record.recipe.manifest())
+    if changed:
+        raise DataError(
+            f"{folder} was begun with another recipe ({', '.join(changed)} changed). Choose another --output; "
+            f"to build on this run, add --start-from {folder}."
+        )
+    return Record(recipe=recipe, finished=record.finished)
+
+
+def _is_paused(folder: Path, name: str) -> bool:
+    return (folder / f"{name}.checkpoint").exists()
+
+
+def _starting_network(recipe: Recipe) -> FoveaNet:
+    manifest = recipe.manifest()
+    if recipe.start_from in ("pretrained", "random"):
+        return FoveaNet(manifest, pretrained=recipe.start_from == "pretrained")
+    folder = model_folder(None if recipe.start_from == "shipped" else Path(recipe.start_from))
+    donor = FoveaNet.load(folder)
+    if donor.manifest.architecture != manifest.architecture:
+        raise DataError(f"{folder} has another architecture than the recipe: {donor.manifest.architecture}.")
+    network = FoveaNet(manifest)
+    own, given = network.state_dict(), donor.state_dict()
+    if _meaning(donor.manifest) != _meaning(manifest):
+        logger.info("The classes differ from those of %s, so the last layers and the refiners start afresh.", folder)
+        given = {key: value for key, value in given.items() if not _depends_on_classes(key)}
+    elif donor.manifest.class_groups != manifest.class_groups:
+        given = {key: value for key, value in given.items() if not key.startswith("refiners.")}
+    network.load_state_dict(own | given)
+    return network
+
+
+def _meaning(manifest: Manifest) -> list[tuple[str, bool]]:
+    return [(entry.name, entry.road_user) for entry in manifest.classes]
+
+
+def _depends_on_classes(key: str) -> bool:
+    return key.startswith("refiners.") or (".classify." in key and not key.startswith("pen."))
+
+
+def _check_data(
+    recipe: Recipe, plans: dict[str, Plan], root: Path, worker: Worker
+) -> tuple[dict[str, Frames], dict[str, Frames]]:
+    """The train and val splits of every data set that the plans use."""
+    used = {name: source for name, source in recipe.data.items() if any(name in plan.data for plan in plans.values())}
+    datasets = {
+        (name, role): source.open(root, split, recipe.classes)
+        for role in ("train", "val")
+        for name, source in used.items()
+        if (split := getattr(source, role))
+    }
+    for stage, plan in plans.items():
+        for dataset in (datasets[name, "train"] for name in plan.data if (name, "train") in datasets):
+            if not (dataset.has_labels or (dataset.has_boxes and plan.part in ("pen", "detector"))):
+                raise DataError(f"Stage {stage} needs labels, and {dataset.name} has none. See `foveanet label`.")
+    splits: dict[str, dict[str, Frames]] = {"train": {}, "val": {}}
+    budget = recipe.cache_gigabytes * 1e9
+    for (name, role), dataset in datasets.items():
+        splits[role][name] = frames = Frames(dataset, worker, budget)
+        budget -= frames.cached_bytes
+    return splits["train"], splits["val"]

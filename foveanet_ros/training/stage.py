@@ -1,0 +1,113 @@
+"""What the training loop asks of a stage, and what every stage gets."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from foveanet_ros.manifest import Manifest
+from foveanet_ros.model.layers import resize
+from foveanet_ros.model.network import FoveaNet
+from foveanet_ros.training.augment import vary
+from foveanet_ros.training.crops import Crop, Vector, aim, pick, send
+from foveanet_ros.training.frames import Frames
+from foveanet_ros.training.recipe import Plan, Recipe
+from foveanet_ros.training.workers import Worker
+
+Batch = tuple[Tensor, ...]
+Figures = dict[str, float]
+
+
+class Stage(ABC):
+    """Trains `learner`, by default the plan's part of the network. The rest of the network is frozen.
+
+    `train` and `val` hold the splits of the plan's data sets, under their names in the recipe.
+    """
+
+    def __init__(
+        self,
+        network: FoveaNet,
+        recipe: Recipe,
+        plan: Plan,
+        train: Mapping[str, Frames],
+        val: Mapping[str, Frames],
+        worker: Worker,
+    ) -> None:
+        self.network, self.recipe, self.plan, self.worker = network, recipe, plan, worker
+        self.train, self.val = train, val
+        self.view = View(network.manifest, worker.device)
+        self.learner = self.prepare()
+
+    def prepare(self) -> nn.Module:
+        """Does whatever comes before the first step, and returns the module that learns."""
+        return self.network.get_submodule(self.plan.part)
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, progress: float) -> Batch:
+        """A batch on the device. `progress` runs from 0 to 1 over the stage."""
+
+    @abstractmethod
+    def loss(self, *batch: Tensor) -> Tensor:
+        """May be compiled. Wrap networks in `worker.autocast()` for mixed precision."""
+
+    @abstractmethod
+    def validate(self) -> Figures:
+        """Called without gradients and in evaluation mode."""
+
+    def rates(self) -> Iterator[tuple[nn.Parameter, float]]:
+        """The parameters to train, each with its peak learning rate."""
+        for name, parameter in self.learner.named_parameters():
+            yield parameter, ("trunk" in name and self.plan.backbone_rate) or self.plan.rate
+
+    def save(self, folder: Path) -> None:
+        self.network.save_part(self.plan.part, folder)
+
+    def choose_crop(
+        self, rng: np.random.Generator, *, magnify: float = 1, windows: Mapping[Frames, Vector] | None = None
+    ) -> Crop:
+        """A random crop from a random training set: zoomed, stretched a little, and perhaps mirrored."""
+        frames = list(self.train.values())[pick(rng, np.array([self.plan.data[name] for name in self.train]))]
+        index, point, featured = aim(frames, rng, rng.random() < self.plan.rare, windows[frames] if windows else None)
+        size = frames.summaries[index].size
+        zoom = self.view.zoom(*size) * magnify * math.exp(rng.uniform(*sorted(np.log(self.plan.zoom))))
+        half = np.array(self.plan.crop) / (2 * zoom) * (rng.uniform(0.88, 1.14), 1)
+        centre = np.clip(point + rng.uniform(-0.6, 0.6, 2) * half, *np.sort([half, size - half], 0))
+        return Crop(frames, index, centre, half * (1 if rng.random() < 0.5 else -1, 1), featured=featured)
+
+    def images(self, crops: Tensor) -> Tensor:
+        """From what `cut` gives to what the networks take."""
+        rgb = crops[:, :3] / 255
+        return self.view.normalise(vary(rgb, self.plan.vary) if self.plan.vary else rgb)
+
+
+class View:
+    """Shows frames to the networks as the node does."""
+
+    def __init__(self, manifest: Manifest, device: torch.device) -> None:
+        self.manifest = manifest
+        self.mean, self.deviation = send([manifest.mean, manifest.deviation], device).view(2, 3, 1, 1)
+
+    def zoom(self, width: int, height: int) -> float:
+        """Working pixels to one of the frame's."""
+        nearest = min(self.manifest.working_sizes, key=lambda size: abs(math.log(size[0] / size[1] * height / width)))
+        return min(nearest[0] / width, nearest[1] / height)
+
+    def normalise(self, rgb: Tensor) -> Tensor:
+        return ((rgb - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
+
+    def whole(self, planes: Tensor, magnify: float = 1) -> Tensor:
+        """A batch of whole frames, as bytes, at the working scale."""
+        height, width = planes.shape[2:]
+        zoom = self.zoom(width, height) * magnify
+        size = [max(4, round(side * zoom / 8)) * 8 for side in (height, width)]
+        return self.normalise(resize(planes[:, :3] / 255, size))
+
+
+def each_frame(frames: Frames) -> Iterator[Tensor]:
+    """Each frame's planes, as a batch of one."""
+    for index in range(len(frames)):
+        yield frames.planes([index])[0][None]
