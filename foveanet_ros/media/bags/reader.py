@@ -55,7 +55,6 @@ class Bag:
         for file in self._files:
             with suppress(Damage), open_storage(file) as storage:  # `messages` reports it.
                 self._survey(storage)
-        self.image_topics = sorted(self._frame_counts)
         self.cameras = {topic: self._frame_counts[topic] for topic in self._find_cameras()}
         if not self.cameras:
             raise self._no_camera()
@@ -99,7 +98,7 @@ class Bag:
                     self._is_depth[topic] = _starts_with_depth(storage, topic)
 
     def _find_cameras(self) -> Iterator[str]:
-        for topic in self.image_topics:
+        for topic in sorted(self._frame_counts):
             if self._chosen and topic.strip("/") not in self._chosen:
                 continue
             if self._is_depth[topic]:
@@ -117,7 +116,7 @@ class Bag:
         return NoCameraError(f"{self.path} has no camera. {self._offer()}")
 
     def _offer(self) -> str:
-        names = [f"{topic} (depth)" if self._is_depth[topic] else topic for topic in self.image_topics]
+        names = [f"{topic} (depth)" if self._is_depth[topic] else topic for topic in sorted(self._frame_counts)]
         return f"Its Image and CompressedImage topics: {', '.join(names) or 'none'}."
 
 

@@ -1,0 +1,1 @@
+"""Segments recordings offline, without losing a frame."""

@@ -1,0 +1,93 @@
+"""Runs jobs on one segmenter, while other threads read the next frames and write the last ones."""
+
+import logging
+import math
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from foveanet_ros.batch.folder import OutputFolder, outputs_of
+from foveanet_ros.batch.job import Job, Outcome, Request
+from foveanet_ros.batch.overlap import read_ahead, write_behind
+from foveanet_ros.batch.progress import Progress
+from foveanet_ros.batch.sinks import BagSink, ImageSink, Sink, VideoSink
+from foveanet_ros.media.bags.reader import Bag, NoCameraError
+from foveanet_ros.media.inputs import open_recording
+from foveanet_ros.media.recording import Recording, RecordingError, StampedFrame, Unreadable
+from foveanet_ros.segmenter import Segmenter, Stream
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, segmenter: Segmenter, request: Request, output: OutputFolder, progress: Progress) -> None:
+        self._segmenter, self._request, self._output, self._progress = segmenter, request, output, progress
+        # By a camera's place in its recording, so that inputs share their buffers.
+        self._streams: dict[int, Stream] = defaultdict(lambda: segmenter.stream(request.ego_mask))
+
+    def close(self) -> None:
+        for stream in self._streams.values():
+            stream.close()
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        """Tells `progress` of each outcome. A bad input is an outcome; a failing disk or GPU is raised."""
+        with closing(self._read(jobs)) as items, read_ahead(items) as take, write_behind() as later:
+            for job in jobs:
+                opened: Any = take()
+                if isinstance(opened, NoCameraError):
+                    log.info("Passing over: %s", opened)
+                    later(self._progress.finish, job, Outcome(str(job.source)))
+                elif isinstance(opened, RecordingError):
+                    later(self._progress.finish, job, Outcome(str(job.source), problems=[str(opened)]))
+                else:
+                    self._segment(job, opened, iter(take, None), later)
+
+    def _read(self, jobs: Sequence[Job]) -> Generator[Any, None, None]:
+        """For each job, either an error, or its recording, its frames and None. One run, so images overlap too."""
+        for job in jobs:
+            try:
+                recording = open_recording(job.source, self._request.cameras)
+            except RecordingError as error:
+                yield error
+                continue
+            yield recording
+            yield from recording.frames()
+            yield None
+
+    def _segment(
+        self, job: Job, recording: Recording, frames: Iterator[StampedFrame | Unreadable], later: Callable[..., None]
+    ) -> None:
+        draft, outcome = self._output.new_draft(), Outcome(str(job.source))
+        sink = self._sink(job, recording, draft)
+        self._progress.start(job, sum(recording.cameras.values()))
+        stamps: dict[str, int] = {}
+        for stamped in frames:
+            if isinstance(stamped, Unreadable):
+                outcome.problems.append(str(stamped))
+                continue
+            stream = self._streams[list(recording.cameras).index(stamped.camera)]
+            if stamped.stamp < stamps.get(stamped.camera, math.inf):  # A new input, or time has jumped back.
+                stream.reset()
+            stamps[stamped.camera] = stamped.stamp
+            later(sink.write, stamped, stream.segment(stamped.frame, sink.needs))
+            outcome.frames += 1
+            self._progress.advance()
+        later(self._finish, job, sink, draft, outcome)
+
+    def _sink(self, job: Job, recording: Recording, draft: Path) -> Sink:
+        common = [draft / name for name in outputs_of(job)], self._request, self._segmenter.manifest
+        if isinstance(recording, Bag):
+            return BagSink(*common, recording)
+        return ImageSink(*common) if job.kind == "image" else VideoSink(*common)
+
+    def _finish(self, job: Job, sink: Sink, draft: Path, outcome: Outcome) -> None:
+        sink.close()
+        if outcome.frames:
+            self._output.commit(job, draft, outcome)
+        elif not outcome.problems:
+            outcome.problems.append("It holds no frame.")
+        shutil.rmtree(draft)
+        self._progress.finish(job, outcome)

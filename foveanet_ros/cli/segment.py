@@ -1,0 +1,120 @@
+"""Segments images, videos and bags, and the folders that hold them. Run it again to resume.
+
+The exit status is 0 if every frame was segmented, 3 if some were not and the report lists them, and 1 if the run
+could not be done.
+"""
+
+import argparse
+import json
+import re
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from foveanet_ros.batch.folder import FORMAT_VERSION, OutputFolder
+from foveanet_ros.batch.job import Job, Outcome, Request
+from foveanet_ros.batch.plan import plan
+from foveanet_ros.batch.progress import Progress, ProgressBar
+from foveanet_ros.batch.sinks import USUAL_TOPICS
+from foveanet_ros.batch.worker import Worker
+from foveanet_ros.cli.options import add_settings, needs_extra, read_settings
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.manifest import Manifest, model_folder
+from foveanet_ros.ros.ego_mask import read_ego_mask
+from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.topics import TOPICS
+
+REPORT = "foveanet-report.json"
+INCOMPLETE = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    more_topics = [name for name in TOPICS if name not in USUAL_TOPICS]
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="An image, a video, a bag or a folder.")
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="DIR", help="Where the results go.")
+    parser.add_argument(
+        "--overlay", action="store_true", help="Also draw the classes over each image, and make a video of each camera."
+    )
+    parser.add_argument(
+        "--topic",
+        action="append",
+        default=[],
+        type=_camera,
+        metavar="[NAME=]TOPIC",
+        help="Only this camera of a bag, with its results under /foveanet/NAME. May be repeated.",
+    )
+    parser.add_argument(
+        "--also",
+        action="append",
+        default=[],
+        choices=more_topics,
+        metavar="TOPIC",
+        help=f"Also record this topic of the node in a bag. May be repeated. One of: {', '.join(more_topics)}.",
+    )
+    parser.add_argument("--ego-mask", type=Path, metavar="PNG", help="White on the vehicle's own body, to ignore it.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace these inputs' existing results.")
+    parser.add_argument("--ray", metavar="ADDRESS", help="Spread the inputs over the Ray cluster at HOST:PORT or auto.")
+    add_settings(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    request = _read_request(arguments)
+    manifest = Manifest.load(model_folder(request.settings.model))
+    output = OutputFolder(arguments.output, request)
+    jobs = plan(arguments.inputs, output)
+    with output.locked():
+        output.claim(jobs, arguments.overwrite)
+        earlier = {job: outcome for job in jobs if (outcome := output.finished(job))}
+        remaining = [job for job in jobs if job not in earlier]
+        with closing(ProgressBar(remaining)) as progress, logging_redirect_tqdm():
+            if remaining:
+                _process(remaining, request, output, progress, arguments.ray)
+        outcomes = [earlier.get(job) or progress.outcomes[job] for job in jobs]
+        _write_report(output.path / REPORT, manifest, outcomes)
+    return _sum_up(outcomes, len(earlier), arguments.output)
+
+
+def _camera(text: str) -> tuple[str, str]:
+    name, _, topic = text.rpartition("=")
+    if not re.fullmatch(r"([A-Za-z]\w*)?", name, re.ASCII):
+        raise argparse.ArgumentTypeError(f"{name!r} is not a camera name: use letters, digits and underscores")
+    return "/" + topic.strip("/"), name
+
+
+def _read_request(arguments: argparse.Namespace) -> Request:
+    settings, cameras = read_settings(arguments), dict(arguments.topic)
+    names = [name for name in cameras.values() if name]
+    if len(set(names)) < len(names):
+        raise FoveaNetError("Two cameras have one name. Give each --topic its own.")
+    if settings.model:  # A fleet's workers start in other folders.
+        settings = settings.model_copy(update={"model": model_folder(settings.model).absolute()})
+    ego_mask = read_ego_mask(arguments.ego_mask) if arguments.ego_mask else None
+    return Request(settings, arguments.overlay, cameras, tuple(arguments.also), ego_mask)
+
+
+def _process(jobs: list[Job], request: Request, output: OutputFolder, progress: Progress, ray: str | None) -> None:
+    if ray is None:
+        with Segmenter(request.settings) as segmenter, closing(Worker(segmenter, request, output, progress)) as worker:
+            worker.run(jobs)
+    else:
+        with needs_extra("fleet"):
+            from foveanet_ros.batch.fleet import run_on_fleet
+        run_on_fleet(ray, jobs, request, output, progress)
+
+
+def _write_report(path: Path, manifest: Manifest, outcomes: list[Outcome]) -> None:
+    classes = [semantic_class.name for semantic_class in manifest.classes]
+    report = {"format_version": FORMAT_VERSION, "classes": classes, "inputs": list(map(asdict, outcomes))}
+    path.write_text(json.dumps(report, indent=2) + "\n")
+
+
+def _sum_up(outcomes: list[Outcome], earlier: int, output: Path) -> int:
+    frames = sum(outcome.frames for outcome in outcomes)
+    incomplete = sum(bool(outcome.problems) for outcome in outcomes)
+    resumed = f" ({earlier} done earlier)" if earlier else ""
+    print(f"Frames segmented: {frames}. Inputs: {len(outcomes)}{resumed}. Results: {output}")
+    if incomplete:
+        print(f"Inputs with frames that were not segmented: {incomplete}. The reasons are in {output / REPORT}")
+    return 0 if not incomplete else INCOMPLETE if frames else 1
