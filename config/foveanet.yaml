@@ -1,5 +1,5 @@
 # Every parameter of the node, at its default. docs/node.md has the topics and the QoS overrides.
-/**/foveanet:
+/**:
   ros__parameters:
     # Read once, at start.
     cameras: [camera]  # Each gets its topics under /foveanet/<name>/.

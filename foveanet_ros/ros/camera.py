@@ -25,7 +25,7 @@ class Camera:
         self._aim: tuple[float, float] | None = None
         self._aimed = self._heard = 0.0
         self._stamp = (0, 0)
-        self._timeline = 0
+        self._episode = 0
 
         chosen = parameters.cameras[name]
         topic = node.resolve_topic_name(chosen.topic)
@@ -86,21 +86,22 @@ class Camera:
     def _on_frame(self, message: Any) -> None:
         self._heard, settings = time.monotonic(), self._parameters.settings
         stamp = (message.header.stamp.sec, message.header.stamp.nanosec)
-        if stamp < self._stamp:
+        if stamp < self._stamp or (self._aim and self._heard - self._aimed > settings.aim_timeout):
             self._forget()
         self._stamp = stamp
-        aim = self._aim if self._heard - self._aimed < settings.aim_timeout else None
         self.worker.health.counts["frames received"] += 1
-        self.worker.mailbox.put(Job(message, self._heard, settings, aim, self._timeline, self._outputs.activation))
+        self.worker.mailbox.put(Job(message, self._heard, settings, self._aim, self._episode, self._outputs.activation))
 
     def _on_calibration(self, message: CameraInfo) -> None:
         self._outputs.calibration = message
 
     def _on_aim(self, message: PointStamped) -> None:
-        x, y = message.point.x, message.point.y
-        self._aim, self._aimed = (x, y) if math.isfinite(x + y) else None, time.monotonic()
+        if math.isfinite(message.point.x + message.point.y):
+            self._aim, self._aimed = (message.point.x, message.point.y), time.monotonic()
+        elif self._aim:
+            self._forget()
 
     def _forget(self) -> None:
-        """The next frame does not follow from the last, so neither does its fovea."""
-        self._timeline += 1
-        self._aim, self._stamp = None, (0, 0)
+        """Lets the next frame find its fovea afresh, since a steady fovea would cling to the last one."""
+        self._episode += 1
+        self._aim = None

@@ -28,7 +28,7 @@ class Job(NamedTuple):
     arrived: float  # By time.monotonic, as all durations here, since ROS time may stop or jump.
     settings: NodeSettings
     aim: tuple[float, float] | None
-    timeline: int  # Changes when stamps jump back.
+    episode: int  # Changes when the previous fovea no longer counts, as when stamps jump back.
     activation: object  # Its results are sent only while this activation lasts.
 
 
@@ -44,7 +44,7 @@ class Worker(threading.Thread):
         self._segmenter, self._ego_mask, self._outputs = segmenter, ego_mask, outputs
         self._stream: Stream | None = None
         self._prepared_size = (0, 0)
-        self._timeline = 0
+        self._episode = 0
 
     def run(self) -> None:
         while job := self.mailbox.take():
@@ -89,8 +89,8 @@ class Worker(threading.Thread):
 
         if self._stream is None:
             self._stream = self._segmenter.stream(self._ego_mask)
-        if job.timeline != self._timeline:
-            self._timeline = job.timeline
+        if job.episode != self._episode:
+            self._episode = job.episode
             self._stream.reset()
         on_mask = publish_early if Output.REFINED in wanted else None
         result = self._stream.segment(frame, wanted, mode=self._choose_mode(job.settings), aim=job.aim, on_mask=on_mask)

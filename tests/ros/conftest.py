@@ -211,21 +211,23 @@ class Camera:
         return found if all(found) else None
 
     def segment(self, frame, *outputs):
-        """Repeats the frame until discovery is done and one copy is answered. One output comes back bare."""
+        """Repeats the frame until discovery is done, and gives the last copy's answers. One output comes back bare."""
         outputs, headers = outputs or ("segmentation",), []
         for output in outputs:
             self.listen(output)
-        found = self._probe.wait(
-            lambda: next(filter(None, (self.answers(header, *outputs) for header in headers)), None),
+        self._probe.wait(
+            lambda: any(self.answers(header, *outputs) for header in headers),
             meanwhile=lambda: headers.append(self.send(frame)),
-            period=0.25,
+            period=0.1,
         )
-        return found if len(found) > 1 else found[0]
+        return self._answer(headers[-1], outputs)
 
     def step(self, frame, *outputs, stamp=None):
         """Sends the frame exactly once, so only after `segment` has connected these outputs."""
-        header = self.send(frame, stamp)
-        found = self._probe.wait(lambda: self.answers(header, *outputs or ("segmentation",)))
+        return self._answer(self.send(frame, stamp), outputs or ("segmentation",))
+
+    def _answer(self, header, outputs):
+        found = self._probe.wait(lambda: self.answers(header, *outputs))
         return found if len(found) > 1 else found[0]
 
     def status(self, condition=lambda status: True, meanwhile=lambda: None, period=0.05):
