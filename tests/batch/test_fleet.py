@@ -1,0 +1,81 @@
+"""Ray listens on every interface, so it runs only in a network namespace that has nothing but loopback."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from importlib.util import find_spec
+
+import psutil
+import pytest
+from PIL import Image
+
+from tests.media.recordings import entry, snapshot, write_bag, write_video
+
+# The process namespace ends the whole cluster with the command.
+ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+ISOLATED += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+ON_A_CLUSTER = """
+import subprocess, sys, ray
+cluster = ray.init("local", num_cpus=1, num_gpus=0, include_dashboard=False, object_store_memory=10**8)
+sys.exit(subprocess.call([*sys.argv[1:], "--ray", cluster.address_info["address"]]))
+"""
+
+
+@pytest.fixture
+def start_isolated():
+    if not find_spec("ray"):
+        pytest.skip("needs Ray: pip install '.[fleet]'")
+    if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"], capture_output=True).returncode:
+        pytest.skip("cannot make a loopback-only network namespace here")
+    started = []
+    with tempfile.TemporaryDirectory() as scratch:  # Short, since sockets go in it.
+        environment = {**os.environ, "RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": scratch}
+        environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Makes Ray take 127.0.0.1 for its address.
+
+        def start(*command, **options):
+            started.append(subprocess.Popen([*ISOLATED, *command], env=environment, **options))
+            return started[-1]
+
+        yield start
+        for process in started:
+            process.kill()
+            process.wait()
+
+
+def writer_of(name, run):
+    assert run.poll() is None
+    for process in psutil.Process(run.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if any(file.path.endswith(name) for file in process.open_files()):
+                return process
+    return None
+
+
+def test_a_fleet_that_loses_a_worker_gives_the_outputs_of_one_machine(
+    tmp_path, segment, drive, start_isolated, wait_until
+):
+    inputs = tmp_path / "in"
+    write_bag(inputs / "long", [entry(index, drive[index % 6]) for index in range(150)])
+    write_bag(inputs / "short", [entry(0, drive[0])], "ros1")
+    write_video(inputs / "clip.mp4", drive)
+    Image.fromarray(drive[0]).save(inputs / "good.png")
+    (inputs / "bad.png").write_text("no picture")
+    assert segment(inputs, "--output", tmp_path / "alone") == 3
+
+    run = start_isolated(sys.executable, "-c", ON_A_CLUSTER, *segment.words(inputs))
+    worker = wait_until(lambda: writer_of("/bags/long/long.mcap", run))
+    assert worker.cmdline()[0].startswith("ray::")
+    worker.kill()
+    assert run.wait(300) == 3
+    assert snapshot(segment.out) == snapshot(tmp_path / "alone")
+
+
+def test_a_missing_cluster_is_one_message(tmp_path, segment, drive, start_isolated):
+    Image.fromarray(drive[0]).save(tmp_path / "photo.png")
+    run = start_isolated(*segment.words(tmp_path / "photo.png", "--ray", "auto"), stderr=subprocess.PIPE, text=True)
+    errors = run.communicate(timeout=120)[1]
+    assert run.returncode == 1
+    assert "No Ray cluster at auto" in errors and "Traceback" not in errors
