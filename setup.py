@@ -1,12 +1,11 @@
 """The pip package: the library and the `foveanet` command. CMakeLists.txt builds the ROS 2 package."""
 
-from pathlib import Path
 from xml.etree import ElementTree
 
 from setuptools import find_packages, setup
 
 MANIFEST = ElementTree.parse("package.xml")
-SHARED = {f"foveanet_ros.share.{name}": name for name in ("config", "engines", "msg", "recipes") if Path(name).is_dir()}
+SHARED = {f"foveanet_ros.share.{name}": name for name in ("config", "engines", "msg", "recipes")}
 
 TRAIN = [
     "safetensors",

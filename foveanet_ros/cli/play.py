@@ -1,0 +1,64 @@
+"""Publishes a bag, a video or a folder of images as camera topics. A bag's camera_info and TF go along."""
+
+import argparse
+import math
+from pathlib import Path
+
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.media.images import DEFAULT_FRAME_RATE
+from foveanet_ros.media.inputs import kind_of, open_recording
+from foveanet_ros.ros.replay import PATIENCE
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", type=Path, metavar="INPUT")
+    parser.add_argument(
+        "--topic",
+        action="append",
+        default=[],
+        help="of a bag, a camera to play (default: all); otherwise where to publish (default: /camera/image_raw)",
+    )
+    parser.add_argument("--rate", type=positive, default=1.0, help="2 plays twice as fast")
+    parser.add_argument(
+        "--frame-rate", type=positive, default=DEFAULT_FRAME_RATE, help="of a folder of images (default: %(default)g)"
+    )
+    parser.add_argument("--loop", action="store_true", help="start again at the end")
+    parser.add_argument("--clock", action="store_true", help="publish the recording's time, for use_sim_time")
+    parser.add_argument("--wait", action="store_true", help="start only when something subscribes")
+    parser.add_argument(
+        "--frame-by-frame", action="store_true", help="wait for each frame's mask instead of keeping the rate"
+    )
+    parser.add_argument(
+        "--timeout", type=positive, default=PATIENCE, help="seconds to wait for one mask (default: %(default)g)"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    recording = open_recording(arguments.input, arguments.topic, arguments.frame_rate)
+    if len(arguments.topic) > 1 and kind_of(arguments.input) != "bag":
+        raise FoveaNetError(f"{arguments.input} has one camera, so give --topic once.")
+    try:
+        from foveanet_ros.ros.lockstep import Lockstep
+        from foveanet_ros.ros.player import Player, running_node
+    except ModuleNotFoundError as error:
+        raise FoveaNetError(
+            f"Playing needs ROS 2, but {error.name} is missing. Source it, or use scripts/env."
+        ) from None
+
+    with running_node("foveanet_player") as node:
+        player = Player(node, recording, next(iter(arguments.topic), None), arguments.clock)
+        lockstep = Lockstep(node, player.cameras, arguments.timeout) if arguments.frame_by_frame else None
+        if arguments.wait:
+            player.wait_for_subscriber()
+        frames = sum(1 for _ in player.play(arguments.rate, lockstep))
+        while arguments.loop:
+            frames += sum(1 for _ in player.play(arguments.rate, lockstep))
+        player.flush()
+    print(f"Played {frames} frames.")
+    return 1 if player.unreadable else 0
+
+
+def positive(text: str) -> float:
+    if not 0 < (number := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not a number above 0")
+    return number

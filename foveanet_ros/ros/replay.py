@@ -1,0 +1,79 @@
+"""How the node, RViz and a player are set up for one recording. The replay launch file and the demo share it."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from foveanet_ros.batch.sinks import camera_names
+from foveanet_ros.media.bags.reader import Bag, bag_files
+from foveanet_ros.media.recording import ONLY_CAMERA, Recording, StampedFrame
+from foveanet_ros.resources import resource
+
+DEFAULT_TOPIC = f"/{ONLY_CAMERA}/image_raw"
+PATIENCE = 900.0  # Seconds to wait for one mask: enough for the node to build its engines.
+_STORAGE_PLUGINS = {".mcap": ("mcap", "rosbag2_storage_mcap"), ".db3": ("sqlite3", "rosbag2_storage_default_plugins")}
+
+
+def ros_name(topic: str) -> str:
+    """ROS 1 allowed a relative name, and a part that starts with a digit."""
+    return re.sub(r"/(?=\d)", "/_", "/" + topic.strip("/"))
+
+
+def camera_topics(recording: Recording, topic: str | None = None) -> dict[str, str]:
+    """The topic on which each of the recording's cameras is played. `topic` is for a video or a folder."""
+    if isinstance(recording, Bag):
+        return {camera: ros_name(camera) for camera in recording.cameras}
+    return {ONLY_CAMERA: ros_name(topic or DEFAULT_TOPIC)}
+
+
+def node_cameras(recording: Recording) -> dict[str, str]:
+    """Each camera's topic, by the name that `foveanet segment` gives it too."""
+    topics = list(camera_topics(recording).values())
+    names = camera_names(topics, {})
+    return {names[topic]: topic for topic in topics}
+
+
+def node_parameters(recording: Recording, frame_by_frame: bool) -> dict[str, Any]:
+    cameras = node_cameras(recording)
+    patience = {"warn_after": PATIENCE} if frame_by_frame else {}  # A player that waits is no silent camera.
+    return {"cameras": list(cameras), **{f"{name}.topic": topic for name, topic in cameras.items()}, **patience}
+
+
+def write_rviz_config(recording: Recording, folder: Path) -> Path:
+    """The shipped config, turned to the first camera. Its own frame is the fixed one, so no TF tree is needed."""
+    (name, topic), source = next(iter(node_cameras(recording).items())), next(iter(recording.cameras))
+    config = yaml.safe_load((resource("config") / "foveanet.rviz").read_bytes())
+    manager = config["Visualization Manager"]
+    for display in manager["Displays"]:
+        if setting := display.get("Topic"):
+            output = setting["Value"].replace(f"/{ONLY_CAMERA}/", f"/{name}/")
+            setting["Value"] = topic if setting["Value"] == DEFAULT_TOPIC else output
+    frames = (frame for frame in recording.frames() if isinstance(frame, StampedFrame) and frame.camera == source)
+    if (first := next(frames, None)) and first.frame_id:
+        manager["Global Options"]["Fixed Frame"] = first.frame_id.lstrip("/")
+    path = folder / "foveanet.rviz"
+    path.write_text(yaml.safe_dump(config), encoding="utf-8")
+    return path
+
+
+def rosbag2_command(recording: Recording, is_installed: Callable[[str], bool]) -> list[str] | None:
+    """None unless `ros2 bag play` can play all of it, with the ROS packages at hand, and writes nothing beside it."""
+    if not isinstance(recording, Bag):
+        return None
+    storage, package = _STORAGE_PLUGINS.get(bag_files(recording.path)[0].suffix, ("", ""))
+    if not (storage and is_installed("ros2bag") and is_installed(package)) or next(recording.messages(()), None):
+        return None
+    humble, metadata = os.environ.get("ROS_DISTRO") == "humble", recording.path / "metadata.yaml"
+    if metadata.is_file():
+        if humble and yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]["version"] > 8:
+            return None
+    elif humble or recording.path.is_dir():
+        return None
+    # Recorded outputs would mix with the node's, and a recorded clock would fight the player's.
+    topics = [topic for topic in recording.topics if topic != "/clock" and not topic.startswith("/foveanet/")]
+    options = ["--storage", storage, "--disable-keyboard-controls", "--topics", *topics]
+    return ["ros2", "bag", "play", str(recording.path.absolute()), *options]

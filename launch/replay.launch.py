@@ -1,0 +1,85 @@
+"""Replays a bag, a video or a folder of images through the node, and shows the result in RViz."""
+
+import sys
+from pathlib import Path
+
+from ament_index_python import get_packages_with_prefixes
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown, TimerAction
+from launch.logging import launch_config
+from launch_ros.actions import Node
+
+from foveanet_ros.media.bags.reader import Bag
+from foveanet_ros.media.inputs import open_recording
+from foveanet_ros.media.recording import Recording
+from foveanet_ros.ros import replay
+from foveanet_ros.ros.dds import large_frame_settings
+from foveanet_ros.ros.launching import ON_OR_OFF, declare_settings, end_launch, foveanet_node
+from launch import Action, LaunchContext, LaunchDescription
+
+SWITCHES = {
+    "loop": ("true", "Start again at the end. Otherwise the launch ends there."),
+    "use_sim_time": ("true", "Publish the recording's time on /clock, and run the node and RViz on it."),
+    "frame_by_frame": ("false", "Wait for each frame's mask, so that none is dropped, instead of keeping the rate."),
+    "rviz": ("true", "Open RViz, where it is installed. Closing it ends the launch."),
+}
+HEAD_START = 5.0  # Seconds for the node, since `ros2 bag play` cannot wait for a subscriber.
+
+
+def generate_launch_description() -> LaunchDescription:
+    return LaunchDescription(
+        [
+            DeclareLaunchArgument("input", description="A ROS 2 or ROS 1 bag, a video, or a folder of images."),
+            DeclareLaunchArgument("topic", default_value="", description="The one camera of a bag to segment."),
+            DeclareLaunchArgument("rate", default_value="1.0", description="2 plays twice as fast."),
+            *(
+                DeclareLaunchArgument(name, default_value=default, description=description, choices=ON_OR_OFF)
+                for name, (default, description) in SWITCHES.items()
+            ),
+            *declare_settings(),
+            OpaqueFunction(function=start),
+        ]
+    )
+
+
+def start(context: LaunchContext) -> list[Action]:
+    arguments, environment = context.launch_configurations, large_frame_settings(context.environment)
+    recording = open_recording(Path(arguments["input"]).expanduser(), arguments["topic"].split())
+    time = {"use_sim_time": is_on(context, "use_sim_time")}
+    parameters = replay.node_parameters(recording, is_on(context, "frame_by_frame"))
+    actions = [foveanet_node(context, parameters | time, environment), player(context, recording, environment)]
+    if not is_on(context, "rviz"):
+        return actions
+    if not is_installed("rviz2"):
+        return [LogInfo(msg="rviz2 is not installed, so the results are only published."), *actions]
+    config = replay.write_rviz_config(recording, Path(launch_config.log_dir))
+    rviz = Node(
+        package="rviz2",
+        executable="rviz2",
+        arguments=["--display-config", str(config)],
+        parameters=[time],
+        additional_env=environment,
+        on_exit=Shutdown(),
+    )
+    return [*actions, rviz]
+
+
+def player(context: LaunchContext, recording: Recording, environment: dict[str, str]) -> Action:
+    options = ["--rate", context.launch_configurations["rate"]]
+    options += ["--loop"] * is_on(context, "loop") + ["--clock"] * is_on(context, "use_sim_time")
+    process = {"name": "player", "additional_env": environment, "output": "screen", "on_exit": end_launch}
+    frame_by_frame = is_on(context, "frame_by_frame")
+    if not frame_by_frame and (command := replay.rosbag2_command(recording, is_installed)):
+        return TimerAction(period=HEAD_START, actions=[ExecuteProcess(cmd=command + options, **process)])
+    options.append("--frame-by-frame" if frame_by_frame else "--wait")
+    if isinstance(recording, Bag):
+        options += [f"--topic={topic}" for topic in recording.cameras]
+    command = [sys.executable, "-m", "foveanet_ros", "play", str(recording.path.absolute())]
+    return ExecuteProcess(cmd=command + options, **process)
+
+
+def is_on(context: LaunchContext, switch: str) -> bool:
+    return context.launch_configurations[switch].lower() == "true"
+
+
+def is_installed(package: str) -> bool:
+    return package in get_packages_with_prefixes()
