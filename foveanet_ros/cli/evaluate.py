@@ -1,0 +1,64 @@
+"""Scores a model on a data set, through the same runtime as the node."""
+
+import argparse
+import json
+from pathlib import Path
+
+from foveanet_ros.cli.numbers import count
+from foveanet_ros.cli.options import add_settings, read_settings
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.evaluation import report
+from foveanet_ros.evaluation.instances import SMALL_HEIGHT
+from foveanet_ros.evaluation.scoring import evaluate
+from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.training.datasets import DataSet
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "data",
+        type=Path,
+        help="CamVid, Cityscapes, KITTI, or a folder with SPLIT/images and SPLIT/masks or SPLIT/boxes",
+    )
+    add("--split", default="val", help="The part of the data set to score. (default: %(default)s)")
+    add("--output", type=Path, metavar="DIR", help="Write scores.json and report.html here, replacing earlier ones.")
+    add("--ablation", action="store_true", help="Score every row of both papers' tables.")
+    add(
+        "--depth", type=Path, metavar="DIR", help="NAME.npy or NAME.png for each frame: the ablation's depth-aware CRF."
+    )
+    add("--limit", type=count, metavar="N", help="Score only N frames, spread over the split.")
+    add("--worst", type=count, default=12, metavar="N", help="Frames to show in report.html. (default: %(default)s)")
+    add(
+        "--small-height",
+        type=count,
+        default=SMALL_HEIGHT,
+        metavar="PIXELS",
+        help="A road user under this height is small. (default: %(default)s)",
+    )
+    add("--box-classes", nargs="+", default=(), metavar="NAME", help="What box ids mean, in place of box_classes.txt.")
+    add_settings(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.depth and not arguments.ablation:
+        raise FoveaNetError("Only the ablation uses depth maps. Add --ablation, or leave out --depth.")
+    if arguments.output:
+        arguments.output.mkdir(parents=True, exist_ok=True)  # Now, so that a wrong path does not waste the run.
+    with Segmenter(read_settings(arguments)) as segmenter:
+        classes = segmenter.manifest.classes
+        scores, failures = evaluate(
+            segmenter,
+            DataSet(arguments.data.resolve(), arguments.split, classes, box_classes=arguments.box_classes),
+            ablation=arguments.ablation,
+            depth_folder=arguments.depth,
+            limit=arguments.limit,
+            small_height=arguments.small_height,
+            worst=arguments.worst,
+        )
+    print(report.heading(scores), *(table.markdown() for table in report.tables(scores)), sep="\n\n")
+    if arguments.output:
+        (arguments.output / "scores.json").write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
+        (arguments.output / "report.html").write_text(report.page(scores, failures, classes), encoding="utf-8")
+        print(f"\nWrote scores.json and report.html to {arguments.output}")
+    return 0

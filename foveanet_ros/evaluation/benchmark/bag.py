@@ -1,0 +1,65 @@
+"""Times what `foveanet segment` does with a bag: reading, segmenting and writing, all overlapped."""
+
+import os
+import tempfile
+import time
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from rosbags.rosbag2 import StoragePlugin, Writer
+
+from foveanet_ros.batch.folder import OutputFolder
+from foveanet_ros.batch.job import Request
+from foveanet_ros.batch.plan import plan
+from foveanet_ros.batch.progress import Progress
+from foveanet_ros.batch.worker import Worker
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
+from foveanet_ros.evaluation.benchmark.meters import FEWEST_FRAMES, Usage, percentiles
+from foveanet_ros.frame import Pixels
+from foveanet_ros.media.bags.message import make, message_types
+from foveanet_ros.media.bags.writer import header
+from foveanet_ros.media.recording import SECOND
+from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.topics import IMAGE, image_fields
+
+LARGEST_BAG = 600e6  # Bytes.
+
+
+class _Clock(Progress):
+    """Starts with the first mask, which leaves out loading the engines."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.times: list[float] = []
+
+    def advance(self, frames: int = 1) -> None:
+        if not self.times:
+            self.usage = Usage(os.getpid())
+        self.times.append(time.perf_counter())
+
+
+def segment(job: Job, case: Case) -> Row:
+    frames, request, clock = job.frames(case), Request(job.settings_for(case)), _Clock()
+    with Segmenter(request.settings) as segmenter, tempfile.TemporaryDirectory(dir=job.folder) as scratch:
+        pace = min(segmenter.segment(frame).seconds for frame in frames[:2])
+        count = 1 + max(FEWEST_FRAMES, int(min(job.seconds / pace, LARGEST_BAG / frames[0].nbytes)))
+        _record(Path(scratch, "drive"), list(islice(cycle(frames), count)))
+        output = OutputFolder(Path(scratch, "results"), request)
+        with output.locked():
+            Worker(segmenter, request, output, clock).run(plan([Path(scratch, "drive")], output))
+            (outcome,) = clock.outcomes.values()
+            if outcome.problems:
+                raise FoveaNetError(outcome.problems[0])
+            return percentiles(np.diff(clock.times).tolist()) | clock.usage.read(job, outcome.frames - 1)
+
+
+def _record(folder: Path, frames: list[Pixels]) -> None:
+    """Raw frames in uncompressed MCAP, as `ros2 bag record` writes them."""
+    with Writer(folder, version=8, storage_plugin=StoragePlugin.MCAP) as bag:
+        connection = bag.add_connection("/camera/image_raw", IMAGE, typestore=message_types())
+        for index, frame in enumerate(frames):
+            stamp = index * SECOND // 30
+            message = make(IMAGE, header=header(stamp, "camera"), **image_fields(frame, "rgb8"))
+            bag.write(connection, stamp, message_types().serialize_cdr(message, IMAGE))

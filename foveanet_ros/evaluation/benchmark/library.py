@@ -1,0 +1,82 @@
+"""Subjects that run on the product's own runtime."""
+
+import copy
+import time
+from contextlib import closing
+from importlib.metadata import version
+
+import cv2
+import numpy as np
+
+from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
+from foveanet_ros.evaluation.benchmark.meters import during, percentiles, time_frames, time_peer
+from foveanet_ros.frame import Pixels
+from foveanet_ros.runtime.plan import Plan
+from foveanet_ros.segmenter import Segmenter
+
+
+def describe(job: Job, case: Case) -> Row:
+    with Segmenter(job.settings) as segmenter:
+        if segmenter.backend == "cpu":
+            return {"backend": "cpu", "runtime": f"OpenVINO {version('openvino')}"}
+    from foveanet_ros.runtime.tensorrt import describe_gpu
+
+    return {"backend": "tensorrt", "runtime": describe_gpu()}
+
+
+def prepare(job: Job, case: Case) -> Row:
+    """Builds what is not cached, so that no later figure includes a build."""
+    start = time.perf_counter()
+    with Segmenter(job.settings) as segmenter:
+        segmenter.prepare(case.width, case.height)
+    return {"prepare_seconds": time.perf_counter() - start}
+
+
+def api(job: Job, case: Case) -> Row:
+    frames, outputs = job.frames(case), [case.output]
+    with Segmenter(job.settings_for(case)) as segmenter, closing(segmenter.stream()) as stream:
+        first = stream.segment(frames[0], outputs).best_mask
+        first_mask_seconds = time.time() - job.launched
+        np.save(job.reference_file(case), first)
+        row = time_frames(job, lambda frame: stream.segment(frame, outputs), frames)
+        profiles = [stream.profile(frame, outputs) for frame in during(job.seconds / 2, frames)]
+    return row | {
+        "first_mask_seconds": first_mask_seconds,
+        "stages": {stage: percentiles([profile[stage] for profile in profiles]) for stage in profiles[0]},
+        "engines": percentiles([sum(profile.values()) for profile in profiles]),
+    }
+
+
+def usual_node(job: Job, case: Case) -> Row:
+    """How a segmentation node is usually written. In accurate mode it runs only the coarse branch."""
+    with Segmenter(job.settings_for(case)) as segmenter:
+        layout = segmenter.layout(case.width, case.height)
+        plan = _one_engine(segmenter.plan(layout, segmenter.settings.modes[0]))
+        scores_name = plan.steps[0].outputs[0]
+        requests = (frozenset({scores_name}),)
+        mean, deviation = np.array([segmenter.manifest.mean, segmenter.manifest.deviation], np.float32)
+        size = layout.width, layout.height
+
+        def segment(frame: Pixels) -> object:
+            image = (cv2.resize(frame, size).astype(np.float32) / 255 - mean) / deviation
+            program.inputs["frame"][0] = image.transpose(2, 0, 1)
+            (arrays,) = program.run(requests)
+            scores = arrays[scores_name][0].astype(np.float32, copy=False)
+            if scores.shape[1:] != size[::-1]:
+                scores = np.stack([cv2.resize(plane, size) for plane in scores])
+            mask = scores.argmax(0).astype(np.uint8)
+            return cv2.resize(mask, (case.width, case.height), interpolation=cv2.INTER_NEAREST)
+
+        with closing(segmenter.runtime.program(plan, {})) as program:
+            program.load(requests)
+            return time_peer(job, case, segment)
+
+
+def _one_engine(plan: Plan) -> Plan:
+    """Only the network that parses the whole frame, with its input coming from the host."""
+    step = next(step for step in plan.steps if step.graph in ("coarse", "enet"))
+    alone = copy.copy(plan)
+    alone.steps = [step._replace(inputs=("frame",))]
+    alone.stages = {alone.steps[0]: plan.stages[step]}
+    alone.tensors = plan.tensors | {"frame": plan.tensors[step.inputs[0]]}
+    return alone

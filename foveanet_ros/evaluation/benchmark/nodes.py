@@ -1,0 +1,87 @@
+"""Times a node over ROS 2. It has a process of its own, and so has each camera."""
+
+import multiprocessing
+import subprocess
+import sys
+import time
+from contextlib import closing
+from importlib import import_module
+from multiprocessing.synchronize import Barrier
+
+import yaml
+
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
+from foveanet_ros.evaluation.benchmark.meters import WARM_UP, Usage, during, percentiles
+from foveanet_ros.ros.stopwatch import PATIENCE, TimedCamera
+
+FRAME_RATE = 30.0
+
+_all_ready: Barrier
+
+
+def foveanet(job: Job, case: Case) -> Row:
+    import_module("foveanet_ros.msg")  # Without its built messages the node counts as not installed.
+    cameras = [f"camera{n}" for n in range(job.cameras)] if job.cameras else ["camera"]
+    parameters = job.settings_for(case).model_dump(mode="json", exclude_none=True) | {"cameras": cameras}
+    file = job.folder / "parameters.yaml"
+    file.write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}, allow_unicode=True), encoding="utf-8")
+    command = ["foveanet_ros.ros.main", "--ros-args", "--log-level", "error", "--params-file", str(file)]
+    return _time_node(job, case, command, cameras)
+
+
+def relay(job: Job, case: Case) -> Row:
+    return _time_node(job, case, ["foveanet_ros.ros.stopwatch"], ["camera"])
+
+
+def _time_node(job: Job, case: Case, command: list[str], cameras: list[str]) -> Row:
+    context = multiprocessing.get_context("spawn")
+    started = context.Barrier(len(cameras) + 1)
+    with context.Pool(len(cameras), _start_camera, (started, context.Barrier(len(cameras)))) as pool:
+        started.wait(PATIENCE)  # So that the time to the first mask is the node's alone.
+        launched = time.time()
+        with subprocess.Popen([sys.executable, "-m", *command], cwd=job.folder) as node:
+            try:
+                feeds = pool.starmap_async(_feed, [(job, case, name, node.pid) for name in cameras], chunksize=1)
+                while not feeds.ready():
+                    feeds.wait(0.5)
+                    if node.poll() is not None:
+                        raise FoveaNetError(f"The node ended with status {node.returncode}; its message is above.")
+                first_masks, latencies, sent, usages = zip(*feeds.get(), strict=True)
+            finally:
+                node.terminate()
+    answered = [seconds for camera in latencies for seconds in camera]
+    if not answered:
+        raise FoveaNetError("The node answered no frame in time. Choose a smaller size, or more --seconds.")
+    return {
+        **usages[0],
+        **percentiles(answered),
+        "frames": len(answered),
+        "frames_per_second": sum(usage["frames_per_second"] for usage in usages),
+        "dropped_percent": 100 * (1 - len(answered) / sum(sent)),
+        "first_mask_seconds": min(first_masks) - launched,
+    }
+
+
+def _start_camera(started: Barrier, all_ready: Barrier) -> None:
+    global _all_ready  # A barrier can reach a pool's process only as it starts.
+    _all_ready = all_ready
+    started.wait(PATIENCE)
+
+
+def _feed(job: Job, case: Case, name: str, node_pid: int) -> tuple[float, list[float], int, Row]:
+    """When the first mask came, each answered frame's latency, how many were sent, and the node's usage."""
+    with closing(TimedCamera(name, job.frames(case), refined=bool(case.refine))) as camera:
+        camera.connect()
+        first_mask = time.time()
+        for message in during(WARM_UP * job.seconds, camera.messages):
+            camera.exchange(message)
+        _all_ready.wait(PATIENCE)
+        camera.forget()
+        usage = Usage(node_pid)
+        if job.cameras:
+            camera.run_freely(FRAME_RATE, job.seconds)
+        else:
+            for message in during(job.seconds, camera.messages):
+                camera.exchange(message)
+        return first_mask, camera.latencies, camera.sent, usage.read(job, len(camera.latencies))

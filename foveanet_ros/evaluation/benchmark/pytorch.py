@@ -1,0 +1,77 @@
+"""The strongest peer: the same modules in PyTorch, tuned as far as PyTorch goes without a compiler."""
+
+import os
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
+from foveanet_ros.evaluation.benchmark.meters import processor, time_peer
+from foveanet_ros.frame import Pixels
+from foveanet_ros.layout import Layout
+from foveanet_ros.manifest import model_folder
+from foveanet_ros.model.eager import EagerPipeline
+from foveanet_ros.model.network import FoveaNet
+
+
+def pipeline(job: Job, case: Case) -> Row:
+    settings, on_gpu = job.settings_for(case), job.settings.backend == "tensorrt"
+    number_type = torch.float32
+    if settings.precision == "fp16" and (on_gpu or processor()[1]):
+        number_type = torch.float16 if on_gpu else torch.bfloat16
+    network = FoveaNet.load(model_folder(settings.model))
+    _fold_batch_norms(network)
+    layout = Layout.fit(case.width, case.height, network.manifest.working_sizes)
+    module = EagerPipeline(network, layout, settings.modes[0], settings.refine, number_type).eval()
+    module.to(device="cuda" if on_gpu else "cpu", memory_format=torch.channels_last)  # type: ignore[call-overload]
+    with torch.no_grad():
+        row = time_peer(job, case, _Replay(module, case) if on_gpu else _eagerly(module))
+    for shared in ("peak_memory_mb", "gpu_memory_mb"):  # The process still holds what earlier cases left.
+        row.pop(shared, None)
+    manner = "one CUDA graph" if on_gpu else f"eager, threads: {torch.get_num_threads()}"
+    return row | {"note": f"PyTorch {torch.__version__}, {number_type}, {manner}"}
+
+
+def _eagerly(module: nn.Module) -> Callable[[Pixels], Pixels]:
+    if "OMP_NUM_THREADS" not in os.environ:  # As many threads as OpenVINO takes.
+        torch.set_num_threads(len(os.sched_getaffinity(0)))
+    return lambda frame: module(torch.from_numpy(frame)).numpy()
+
+
+class _Replay:
+    """One CUDA graph, between two copies from and to pinned memory."""
+
+    def __init__(self, module: nn.Module, case: Case) -> None:
+        torch.backends.cudnn.benchmark = True
+        torch.set_float32_matmul_precision("high")  # TF32, as TensorRT has it.
+        self._module, self._graph = module, torch.cuda.CUDAGraph()  # A graph does not keep its weights alive.
+        self._host_frame = torch.zeros(case.height, case.width, 3, dtype=torch.uint8, pin_memory=True)
+        self._host_mask = torch.zeros(case.height, case.width, dtype=torch.uint8, pin_memory=True)
+        self._frame, stream = self._host_frame.cuda(), torch.cuda.Stream()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            for _ in range(3):  # cuDNN picks its kernels now, which it cannot do in a capture.
+                module(self._frame)
+        torch.cuda.synchronize()
+        with torch.cuda.graph(self._graph, stream=stream):
+            self._mask = module(self._frame)
+
+    def __call__(self, frame: Pixels) -> Pixels:
+        np.copyto(self._host_frame.numpy(), frame)
+        self._frame.copy_(self._host_frame, non_blocking=True)
+        self._graph.replay()
+        self._host_mask.copy_(self._mask)  # Waits for the graph.
+        return self._host_mask.numpy().copy()
+
+
+def _fold_batch_norms(network: nn.Module) -> None:
+    """Into the convolution that is declared just before each, as the exported graphs have them."""
+    for parent in list(network.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d | nn.ConvTranspose2d) and type(norm) is nn.BatchNorm2d:
+                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm, isinstance(conv, nn.ConvTranspose2d)))
+                setattr(parent, norm_name, nn.Identity())
