@@ -29,7 +29,7 @@ stages:
     mix: 0.25
     vary: 0.6
     optimiser: muon
-    rate: 2.0e-3
+    rate: 3.0e-3
     weight_decay: 0.03
     compile: true
   fcn:
@@ -42,8 +42,8 @@ stages:
     vary: 0.85
     fovea: 0.3
     optimiser: muon
-    rate: 8.0e-4
-    backbone_rate: 5.0e-4
+    rate: 1.4e-3
+    backbone_rate: 9.0e-4
     compile: true
   pen:
     data: {bdd100k: 14, kitti: 1, camvid: 1}

@@ -13,6 +13,7 @@ from foveanet_ros.training.frames import SKETCH_STRIDE, Frames
 
 Vector = NDArray[np.float64]  # Pairs are (x, y), in the frame's pixels.
 PLANES = 6
+GREY = 114  # Beyond the frame, as near as can be to the padding that the node adds.
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,10 @@ def cut(crops: Sequence[Crop], size: Sequence[int]) -> Tensor:
         places = [n for n, crop in enumerate(crops) if crop.frames is frames]
         for n, stored in zip(places, frames.planes([crops[n].index for n in places]), strict=True):
             planes, where = stored[None].float(), grid[n : n + 1]
-            result[n, :3] = F.grid_sample(planes[:, :3], where, align_corners=False)[0]
+            result[n, :3] = F.grid_sample(planes[:, :3] - GREY, where, align_corners=False)[0]
             if len(stored) > 3:
                 result[n, 3 : len(stored)] = F.grid_sample(planes[:, 3:], where, "nearest", align_corners=False)[0]
+    result[:, :3] += GREY
     return result
 
 

@@ -21,6 +21,7 @@ CHECKPOINT_SECONDS = 120
 REPORTS = 100  # Points on a stage's loss curve.
 UNTIMED_STEPS = 3  # These compile and tune kernels.
 MAX_GRADIENT = 2.0
+_REMEMBERED = "step", "seconds", "losses", "before"
 
 
 class Loop:
@@ -34,12 +35,12 @@ class Loop:
         stage.learner.requires_grad_(False)
         self.parameters = [parameter.requires_grad_() for parameter, _ in rates]
         self.optimisers = make_optimisers(self.plan, rates)
-        self.on_gpu = self.worker.device.type == "cuda"
         self.loss: Any = stage.loss
-        if self.plan.compile and self.on_gpu:
+        if self.plan.compile and self.worker.device.type == "cuda":
             self.loss = torch.compile(stage.loss, mode="reduce-overhead", dynamic=False)
         self.step, self.seconds = 0, 0.0
         self.losses: list[float] = []
+        self.before: Figures = {}
         if checkpoint.exists():
             self._resume()
 
@@ -68,7 +69,7 @@ class Loop:
                         curves.add_scalar("rate", self.plan.rate * schedule(self.plan, before), self.step)
                     if bar.disable and curves and int(progress * 10) > int(before * 10):
                         logger.info("%s: %.0f%%, %s", self.curves.name, 100 * progress, bar.postfix)
-                if self.seconds - saved > CHECKPOINT_SECONDS and not recent:
+                if self.seconds - saved > CHECKPOINT_SECONDS and all(loss.isfinite() for loss in recent[-1:]):
                     saved = self.seconds
                     self.save()
         finally:
@@ -90,7 +91,7 @@ class Loop:
 
     def save(self) -> None:
         if self.worker.leads:
-            state = {name: getattr(self, name) for name in ("step", "seconds", "losses")}
+            state = {name: getattr(self, name) for name in _REMEMBERED}
             state["weights"] = self.stage.learner.state_dict()
             state["optimisers"] = [optimiser.state_dict() for optimiser in self.optimisers]
             torch.save(state, partial := self.checkpoint.with_suffix(".partial"))
@@ -98,7 +99,7 @@ class Loop:
 
     def _resume(self) -> None:
         state = torch.load(self.checkpoint, self.worker.device, weights_only=True)
-        self.step, self.seconds, self.losses = state["step"], state["seconds"], state["losses"]
+        vars(self).update({name: state[name] for name in _REMEMBERED})
         self.stage.learner.load_state_dict(state["weights"])
         for optimiser, stored in zip(self.optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(stored)

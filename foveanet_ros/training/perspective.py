@@ -10,6 +10,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from foveanet_ros.layout import CELL
+from foveanet_ros.model.fovea import locate
 from foveanet_ros.training.crops import Vector, cut, sampling_grid, send
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.objects import Objects
@@ -44,7 +46,7 @@ class PENStage(Stage):
     def draw(self, rng: np.random.Generator, progress: float) -> Batch:
         crops = [self.choose_crop(rng) for _ in range(self.plan.batch)]
         maps = send([self.targets[crop.frames][crop.index] for crop in crops], self.worker.device)
-        grid = sampling_grid(crops, [side // 8 for side in self.plan.crop])
+        grid = sampling_grid(crops, [side // CELL for side in self.plan.crop])
         return cut(crops, self.plan.crop), F.grid_sample(maps[:, None], grid, align_corners=False)
 
     def loss(self, *batch: Tensor) -> Tensor:
@@ -72,14 +74,13 @@ class PENStage(Stage):
 @torch.no_grad()
 def pen_windows(stage: Stage, frames: Frames) -> Vector:
     """Each frame's half-size window of highest mean heat: left, top, right and bottom, as fractions."""
-    network, corners = stage.network.eval(), []
-    for _, alike in groupby(range(len(frames)), lambda n: (frames.summaries[n].size, n // stage.plan.batch)):
+    network, windows = stage.network.eval(), []
+    no_pull = torch.zeros(1, 3, device=stage.worker.device)
+    for (size, _), alike in groupby(range(len(frames)), lambda n: (frames.summaries[n].size, n // stage.plan.batch)):
         images = stage.view.whole(torch.stack(frames.planes(list(alike))))
         with stage.worker.autocast():
-            heat = network.pen(images, network.fcn.trunk).float().relu()
-        rows, columns = heat.shape[2:]
-        means = F.avg_pool2d(F.avg_pool2d(heat, (rows // 2, 1), 1), (1, columns // 2), 1)
-        best = means.flatten(1).argmax(1)
-        corners.append(torch.stack([best % means.shape[3] / columns, best // means.shape[3] / rows], 1))
-    low = torch.cat(corners).double().cpu().numpy()
-    return np.hstack([low, low + 0.5])
+            heatmaps = network.pen(images, network.fcn.trunk).float()
+        visible, layout = torch.ones_like(heatmaps[:1]), stage.view.layout(*size)
+        windows += [locate(heat, visible, no_pull, layout) for heat in heatmaps.split(1)]
+    corners = torch.cat(windows)[:, :2].double().cpu().numpy()
+    return np.hstack([corners, corners + 0.5])

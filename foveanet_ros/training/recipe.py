@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import yaml
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from foveanet_ros.errors import describe
 from foveanet_ros.manifest import Architecture, Manifest, SemanticClass, Side, Strict
@@ -35,6 +35,8 @@ class Source(Strict):
 
 class Plan(Strict):
     """How one stage trains. It ends at whichever of `steps`, `epochs` and `seconds` comes first."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
 
     part: Part
     data: dict[str, PositiveFloat] = Field(min_length=1)  # Each data set's share of the batches.
@@ -125,13 +127,27 @@ class Recipe(Strict):
     @classmethod
     def load(cls, path: Path) -> "Recipe":
         try:
-            return cls.model_validate(yaml.safe_load(path.read_bytes()))
+            recipe = cls.model_validate(yaml.load(path.read_bytes(), _Loader))
+            recipe.manifest()
+            return recipe
         except (yaml.YAMLError, ValidationError) as error:
             cause = describe(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
             raise DataError(f"{path} is not a valid recipe. {cause}") from None
 
     def manifest(self) -> Manifest:
         return Manifest(**self.model_dump(include={"name", "classes", "architecture", "working_sizes", "hierarchy"}))
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML would keep only the last of two stages with one name."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        keys = [key.value for key, _ in node.value]
+        for n, (key, _) in enumerate(node.value):
+            if key.value in keys[:n]:
+                raise yaml.YAMLError(f"{key.value} appears twice (line {key.start_mark.line + 1}). Rename one.")
+        return node
 
 
 def find_recipe(name: str) -> Path:

@@ -84,14 +84,16 @@ def _run_stage(name: str, stage: Stage, record: Record, folder: Path) -> None:
     leads = stage.worker.leads
     if leads and loop.step:
         logger.info("%s: resuming from step %d", name, loop.step)
-    before = _report(f"{name} before", loop.validate()) if leads and not loop.step else {}
+    elif leads:
+        loop.before = _report(f"{name} before", loop.validate())
     loop.run()
     if leads:
         loop.save()
         stage.save(folder)
         after = _report(f"{name} after {loop.step} steps", loop.validate())
-        outcome = Outcome(steps=loop.step, seconds=loop.seconds, losses=loop.losses, before=before, after=after)
-        record.finished[name] = outcome
+        record.finished[name] = Outcome(
+            steps=loop.step, seconds=loop.seconds, losses=loop.losses, before=loop.before, after=after
+        )
         record.save(folder)
         loop.checkpoint.unlink()
 
@@ -137,7 +139,13 @@ def _is_paused(folder: Path, name: str) -> bool:
 def _starting_network(recipe: Recipe) -> FoveaNet:
     manifest = recipe.manifest()
     if recipe.start_from in ("pretrained", "random"):
-        return FoveaNet(manifest, pretrained=recipe.start_from == "pretrained")
+        try:
+            return FoveaNet(manifest, pretrained=recipe.start_from == "pretrained")
+        except (RuntimeError, TypeError, AssertionError, IndexError) as error:
+            raise DataError(
+                f"timm cannot build {manifest.architecture.backbone} ({error}). The backbone must be a timm model "
+                "with stages at strides 4 to 32, such as resnet34."
+            ) from None
     folder = model_folder(None if recipe.start_from == "shipped" else Path(recipe.start_from))
     donor = FoveaNet.load(folder)
     if donor.manifest.architecture != manifest.architecture:

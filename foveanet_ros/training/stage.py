@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from foveanet_ros.layout import CELL, Layout
 from foveanet_ros.manifest import Manifest
 from foveanet_ros.model.layers import resize
 from foveanet_ros.model.network import FoveaNet
@@ -73,7 +74,8 @@ class Stage(ABC):
         frames = list(self.train.values())[pick(rng, np.array([self.plan.data[name] for name in self.train]))]
         index, point, featured = aim(frames, rng, rng.random() < self.plan.rare, windows[frames] if windows else None)
         size = frames.summaries[index].size
-        zoom = self.view.zoom(*size) * magnify * math.exp(rng.uniform(*sorted(np.log(self.plan.zoom))))
+        scale = self.view.layout(*size).content_width / size[0]
+        zoom = scale * magnify * math.exp(rng.uniform(*sorted(np.log(self.plan.zoom))))
         half = np.array(self.plan.crop) / (2 * zoom) * (rng.uniform(0.88, 1.14), 1)
         centre = np.clip(point + rng.uniform(-0.6, 0.6, 2) * half, *np.sort([half, size - half], 0))
         return Crop(frames, index, centre, half * (1 if rng.random() < 0.5 else -1, 1), featured=featured)
@@ -91,19 +93,16 @@ class View:
         self.manifest = manifest
         self.mean, self.deviation = send([manifest.mean, manifest.deviation], device).view(2, 3, 1, 1)
 
-    def zoom(self, width: int, height: int) -> float:
-        """Working pixels to one of the frame's."""
-        nearest = min(self.manifest.working_sizes, key=lambda size: abs(math.log(size[0] / size[1] * height / width)))
-        return min(nearest[0] / width, nearest[1] / height)
+    def layout(self, width: int, height: int) -> Layout:
+        return Layout.fit(width, height, self.manifest.working_sizes)
 
     def normalise(self, rgb: Tensor) -> Tensor:
         return ((rgb - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
 
     def whole(self, planes: Tensor, magnify: float = 1) -> Tensor:
         """A batch of whole frames, as bytes, at the working scale."""
-        height, width = planes.shape[2:]
-        zoom = self.zoom(width, height) * magnify
-        size = [max(4, round(side * zoom / 8)) * 8 for side in (height, width)]
+        layout = self.layout(planes.shape[3], planes.shape[2])
+        size = [max(4, round(side * magnify / CELL)) * CELL for side in (layout.content_height, layout.content_width)]
         return self.normalise(resize(planes[:, :3] / 255, size))
 
 
