@@ -57,6 +57,7 @@ setup(
         "test": [
             *TRAIN,
             *FLEET,
+            "build",
             "cityscapesscripts",
             "hypothesis",
             "mypy",
@@ -67,6 +68,7 @@ setup(
             "pytest",
             "pytest-timeout",
             "ruff",
+            "setuptools>=71",
             "tensorrt-rtx; platform_machine == 'x86_64'",
             "types-PyYAML",
             "types-tqdm",
