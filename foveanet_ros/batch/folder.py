@@ -64,6 +64,10 @@ class OutputFolder:
             self._drafts.mkdir(exist_ok=True)
             try:
                 yield
+            except OSError as error:
+                raise FoveaNetError(
+                    f"The run in {self.path} has stopped: {error}. Mend that, and the same command resumes it."
+                ) from None
             finally:
                 shutil.rmtree(self._drafts, ignore_errors=True)
 

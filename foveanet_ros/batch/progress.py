@@ -47,7 +47,7 @@ class ProgressBar(Progress):
     def finish(self, job: Job, outcome: Outcome) -> None:
         super().finish(job, outcome)
         if job.kind != "image" and outcome.outputs:
-            log.info("%s: %d frames in %s", outcome.source, outcome.frames, outcome.outputs[0])
+            log.info("%s: %d frames segmented.", outcome.source, outcome.frames)
         for problem in outcome.problems[:_SHOWN_PROBLEMS]:
             log.warning("%s", problem if outcome.source in problem else f"{outcome.source}: {problem}")
         if len(outcome.problems) > _SHOWN_PROBLEMS:

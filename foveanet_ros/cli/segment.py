@@ -7,6 +7,7 @@ could not be done.
 import argparse
 import json
 import re
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -114,7 +115,15 @@ def _sum_up(outcomes: list[Outcome], earlier: int, output: Path) -> int:
     frames = sum(outcome.frames for outcome in outcomes)
     incomplete = sum(bool(outcome.problems) for outcome in outcomes)
     resumed = f" ({earlier} done earlier)" if earlier else ""
-    print(f"Frames segmented: {frames}. Inputs: {len(outcomes)}{resumed}. Results: {output}")
+    lines = [f"Frames segmented: {frames}. Inputs: {len(outcomes)}{resumed}. Results: {output}"]
+    if picture := next(_pictures(outcomes, output), None):
+        lines.append(f"To see them, open {picture}")
     if incomplete:
-        print(f"Inputs with frames that were not segmented: {incomplete}. The reasons are in {output / REPORT}")
+        lines.append(f"Inputs with frames that were not segmented: {incomplete}. The reasons are in {output / REPORT}")
+    print("\n".join(lines).encode(errors="replace").decode())  # A file's name need not be valid text.
     return 0 if not incomplete else INCOMPLETE if frames else 1
+
+
+def _pictures(outcomes: list[Outcome], output: Path) -> Iterator[Path]:
+    for path in (output / name for outcome in outcomes for name in outcome.outputs):
+        yield from sorted(path.glob("overlay*.mp4")) if path.is_dir() else [path] * (path.suffix == ".jpg")

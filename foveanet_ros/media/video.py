@@ -85,6 +85,9 @@ def _packets(container: InputContainer) -> Iterator[av.Packet]:
 def _decode(stream: av.VideoStream, packet: av.Packet | None) -> Iterator[av.VideoFrame | str]:
     try:
         for picture in stream.decode(packet):
+            check_size(picture.width, picture.height)
             yield "The picture is damaged." if picture.is_corrupt else picture
+    except FrameError as error:
+        yield str(error)
     except av.FFmpegError as error:
         yield f"The picture cannot be decoded ({error.strerror})."

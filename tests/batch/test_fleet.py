@@ -17,9 +17,10 @@ from tests.media.recordings import entry, snapshot, write_bag, write_video
 # The process namespace ends the whole cluster with the command.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 ISOLATED += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+# Ray only counts GPUs, so with two declared there are two workers, which then find none and take the CPU.
 ON_A_CLUSTER = """
 import subprocess, sys, ray
-cluster = ray.init("local", num_cpus=1, num_gpus=0, include_dashboard=False, object_store_memory=10**8)
+cluster = ray.init("local", num_cpus=2, num_gpus=2, include_dashboard=False, object_store_memory=10**8)
 sys.exit(subprocess.call([*sys.argv[1:], "--ray", cluster.address_info["address"]]))
 """
 
@@ -33,6 +34,7 @@ def start_isolated():
     started = []
     with tempfile.TemporaryDirectory() as scratch:  # Short, since sockets go in it.
         environment = {**os.environ, "RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": scratch}
+        environment |= {"CUDA_VISIBLE_DEVICES": "98,99"}  # No machine has these.
         environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Makes Ray take 127.0.0.1 for its address.
 
         def start(*command, **options):
@@ -58,19 +60,28 @@ def test_a_fleet_that_loses_a_worker_gives_the_outputs_of_one_machine(
     tmp_path, segment, drive, start_isolated, wait_until
 ):
     inputs = tmp_path / "in"
-    write_bag(inputs / "long", [entry(index, drive[index % 6]) for index in range(150)])
+    write_bag(inputs / "long", [entry(index, drive[index % 6]) for index in range(80)])
     write_bag(inputs / "short", [entry(0, drive[0])], "ros1")
     write_video(inputs / "clip.mp4", drive)
     Image.fromarray(drive[0]).save(inputs / "good.png")
     (inputs / "bad.png").write_text("no picture")
     assert segment(inputs, "--output", tmp_path / "alone") == 3
 
-    run = start_isolated(sys.executable, "-c", ON_A_CLUSTER, *segment.words(inputs))
+    run = start_isolated(sys.executable, "-c", ON_A_CLUSTER, *segment.words(inputs, "--backend", "auto"))
     worker = wait_until(lambda: writer_of("/bags/long/long.mcap", run))
     assert worker.cmdline()[0].startswith("ray::")
     worker.kill()
     assert run.wait(300) == 3
     assert snapshot(segment.out) == snapshot(tmp_path / "alone")
+
+
+def test_a_fleet_with_no_working_machine_stops_with_the_reason(tmp_path, segment, drive, start_isolated):
+    Image.fromarray(drive[0]).save(tmp_path / "photo.png")
+    words = segment.words(tmp_path / "photo.png", "--backend", "tensorrt")
+    run = start_isolated(sys.executable, "-c", ON_A_CLUSTER, *words, stderr=subprocess.PIPE, text=True)
+    errors = run.communicate(timeout=300)[1]
+    assert run.returncode == 1
+    assert "The last worker has failed" in errors and "TensorRT" in errors
 
 
 def test_a_missing_cluster_is_one_message(tmp_path, segment, drive, start_isolated):

@@ -69,11 +69,12 @@ def test_each_image_gives_its_own_mask_and_fovea(tmp_path, segment, segmenter, d
     assert not (segment.out / "overlays").exists()
 
 
-def test_an_overlay_shows_the_classes_in_their_colours(tmp_path, segment, segmenter, drive):
+def test_an_overlay_shows_the_classes_in_their_colours(tmp_path, segment, segmenter, drive, capsys):
     assert segment(save_images(tmp_path / "in", drive[:1]) / "0.png", "--overlay", "--mode", "fast") == 0
     colors = np.array([semantic_class.color for semantic_class in segmenter.manifest.classes])
     expected = (colors[read_png(segment.out / "masks/0.png")] + drive[0]) / 2
     assert np.median(np.abs(read_png(segment.out / "overlays/0.jpg") - expected)) < 3
+    assert str(segment.out / "overlays/0.jpg") in capsys.readouterr().out
 
 
 def test_an_ego_mask_is_ignored(tmp_path, segment, drive):

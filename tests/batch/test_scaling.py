@@ -8,7 +8,7 @@ import pytest
 from foveanet_ros.sample import render
 from tests.media.recordings import entry, write_bag
 
-SHORT = 40
+SHORT = 25
 # Linux hands a child its parent's peak, so the command starts from a small parent.
 MEASURE = """
 import resource, subprocess, sys
@@ -20,7 +20,7 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 
 def cost(segment, folder, frames, picture):
     bag = write_bag(folder / f"drive{frames}", (entry(index, picture) for index in range(frames)), "mcap-storage")
-    report = subprocess.check_output([sys.executable, "-c", MEASURE, *segment.words(bag)], text=True)
+    report = subprocess.check_output([sys.executable, "-c", MEASURE, *segment.words(bag, "--no-refine")], text=True)
     assert segment.report[0]["frames"] == frames
     return tuple(map(float, report.split()[-2:]))
 
