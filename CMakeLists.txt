@@ -11,6 +11,8 @@ foreach(dependency ${message_dependencies})
 endforeach()
 file(GLOB messages RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS msg/*.msg)
 rosidl_generate_interfaces(${PROJECT_NAME} ${messages} DEPENDENCIES ${message_dependencies})
+# rosidl exports NumPy's header folder, which CMake refuses when that is in a .venv inside this folder.
+set_property(TARGET ${PROJECT_NAME}__rosidl_generator_py PROPERTY INTERFACE_INCLUDE_DIRECTORIES "")
 
 # rosidl has already claimed the Python package's name, so ours is installed into its folder.
 ament_get_python_install_dir(python_dir)

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from launch.action import Action
 from launch.actions import DeclareLaunchArgument, Shutdown
+from launch.launch_context import LaunchContext
 from launch_ros.actions import Node
 
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.resources import resource
 from foveanet_ros.settings import Settings
-from launch import Action, LaunchContext
 
 ON_OR_OFF = ["true", "false", "True", "False"]
 

@@ -21,7 +21,8 @@ def profiles(settings):
 
 def arrivals(*arguments, wrapper=(), environment=None):
     command = [*wrapper, sys.executable, Path(__file__).with_name("large_frames.py"), *map(str, arguments)]
-    return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, timeout=180).stdout.strip()
+    output = subprocess.check_output(command, env=environment, text=True, timeout=180)
+    return output.splitlines()[-1]  # Fast DDS logs there too.
 
 
 def test_the_default_profile_reaches_other_hosts_unless_ros_is_kept_local():
