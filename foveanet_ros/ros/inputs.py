@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from rclpy.subscription import Subscription
+from rclpy.subscription import Subscription, SubscriptionEventCallbacks
 
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.ros.messages import message_type
@@ -57,9 +57,15 @@ class Input:
                 reliability=ReliabilityPolicy.RELIABLE if wanted.reliable else ReliabilityPolicy.BEST_EFFORT,
                 durability=DurabilityPolicy.TRANSIENT_LOCAL if wanted.latched else DurabilityPolicy.VOLATILE,
             )
+            # The default handlers slow every turn of the executor, and say less than `why_silent`.
+            no_events = SubscriptionEventCallbacks(use_default_callbacks=False)
             try:
                 self._subscriptions[wanted] = self._node.create_subscription(
-                    message_type(wanted.type), self._name, partial(self._receive, wanted), qos
+                    message_type(wanted.type),
+                    self._name,
+                    partial(self._receive, wanted),
+                    qos,
+                    event_callbacks=no_events,
                 )
             except RuntimeError as error:  # Another camera on this topic may still hold the old type.
                 logger.warning("Cannot subscribe to %s yet: %s", self.topic, error)

@@ -4,7 +4,7 @@ import numpy as np
 
 from foveanet_ros.frame import Frame, Pixels
 
-LOOK_PERIOD = 0.25  # Seconds between looks at the brightness, which needs the frame converted.
+LOOK_PERIOD = 0.25  # Seconds between looks at the brightness, which may need the frame converted.
 FROZEN_FRAMES = 3
 
 
@@ -45,7 +45,8 @@ def _thin(pixels: Pixels) -> Pixels:
 
 
 def _blindness(frame: Frame) -> str:
-    grey = _thin(frame.rgb()).mean(axis=2)
+    colors = frame.pixels if frame.pixels.shape[2] >= 3 else frame.rgb()
+    grey = _thin(colors)[..., :3].mean(axis=2)
     darkest, low, brightest = np.percentile(grey, (1, 15, 99))
     if brightest < 16:
         return "the picture is black. The lens is covered, or the exposure is too short."
