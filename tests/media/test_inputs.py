@@ -42,6 +42,14 @@ def test_a_folder_of_bare_files_is_not_one_bag(tmp_path):
     assert kind_of(tmp_path / "fleet" / "run_1.mcap") == "bag"
 
 
+def test_a_folder_named_as_one_of_its_bags_does_not_hide_the_others(tmp_path):
+    folder = write_bag(tmp_path / "drives", noise_entries(1))
+    (folder / "metadata.yaml").unlink()
+    assert kind_of(folder) == "bag"
+    write_bag(folder / "monday", noise_entries(1))
+    assert kind_of(folder) is None
+
+
 @pytest.mark.parametrize(("name", "cause"), [("absent.png", "does not exist"), ("", "is not a bag")])
 def test_nothing_to_read_is_refused(tmp_path, name, cause):
     with pytest.raises(RecordingError, match=cause):

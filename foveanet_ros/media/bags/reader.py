@@ -1,6 +1,7 @@
 """Finds a bag's cameras, and reads it across all its files."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -33,13 +34,19 @@ def bag_files(path: Path) -> list[Path]:
         listed = [path / Path(name).name for name in metadata["relative_file_paths"]]
         if any(file.exists() for file in listed) and all(FILE_NAME.fullmatch(file.name) for file in listed):
             return listed
-    # A recorder writes the metadata last, but names its files after the folder from the start.
+    return _unlisted_files(path)
+
+
+def _unlisted_files(folder: Path) -> list[Path]:
+    """A recorder writes the metadata last. Until then its folder holds only files that are named after it."""
+    part = re.compile(rf"({re.escape(folder.resolve().name)}(?:_\d+)?)\.(?:mcap|db3)(?:\.zstd)?")
     files: dict[str, Path] = {}
-    for file in files_in(path):
-        if (name := FILE_NAME.fullmatch(file.name)) and name["format"].lower() != "bag":
-            files.setdefault(name["stem"], file)  # Of x.db3 and x.db3.zstd, the second may be unfinished.
-    folder = path.resolve().name
-    return list(files.values()) if all(folder in (stem, stem.rstrip("0123456789")[:-1]) for stem in files) else []
+    for file in files_in(folder):
+        if name := part.fullmatch(file.name):
+            files.setdefault(name[1], file)  # Of x.db3 and x.db3.zstd, the second may be unfinished.
+        elif not file.name.endswith(("metadata.yaml", "-wal", "-shm", "-journal")):
+            return []
+    return list(files.values())
 
 
 class Bag:
