@@ -29,11 +29,10 @@ setup(
     entry_points={"console_scripts": ["foveanet = foveanet_ros.cli.main:main"]},
     install_requires=[
         "apsw",
-        "av>=14.1",
+        "av>=17.1",
         "backports.zstd; python_version < '3.14'",
         "filelock",
         "lz4",
-        "natsort",
         "numpy",
         "onnx",
         "opencv-python-headless",

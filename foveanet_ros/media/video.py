@@ -29,6 +29,7 @@ class Video:
             except FrameError as error:
                 raise RecordingError(f"{path}: {error}") from None
             self.frame_rate = float(stream.guessed_rate or _USUAL_RATE)
+            self._tick = stream.time_base  # PyAV 17 gives the last pictures none of their own.
             self._seconds = (container.duration or 0) / av.time_base
             self.cameras = {ONLY_CAMERA: stream.frames or round(self._seconds * self.frame_rate)}
 
@@ -38,11 +39,11 @@ class Video:
             if isinstance(picture, str):
                 yield Unreadable(f"frame {index}", picture)
                 continue
-            if picture.pts is None or picture.time_base is None:
+            if picture.pts is None or self._tick is None:
                 time = round(index / self.frame_rate * SECOND)
             else:
                 start = picture.pts if start is None else start
-                time = round((picture.pts - start) * picture.time_base * SECOND)
+                time = round((picture.pts - start) * self._tick * SECOND)
             pixels = reformatter.reformat(picture, format="rgb24", threads=1).to_ndarray()
             upright = np.rot90(pixels, round(picture.rotation / 90))
             yield StampedFrame(Frame(np.asarray(upright, np.uint8)), ONLY_CAMERA, index, time, time)
