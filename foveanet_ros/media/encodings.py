@@ -96,11 +96,14 @@ def decode_compressed(message: Any) -> Frame:
 
 def _decompress(data: Any, name: str) -> NDArray[Any]:
     """Gives (height, width, channels), in OpenCV's order."""
+    file = io.BytesIO(data)
     try:
         # A small file can claim a huge picture, and only Pillow tells the size without decoding it.
-        with Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "TIFF", "WEBP", "BMP")) as header:
-            check_size(*header.size)
-        samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+        header = Image.open(file, formats=("JPEG", "PNG", "TIFF", "WEBP", "BMP"))
+        check_size(*header.size)
+        # Some releases of OpenCV make up the rest of a JPEG whose end marker is missing.
+        whole = header.format != "JPEG" or b"\xff\xd9" in file.read()
+        samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED) if whole else None
     except Image.DecompressionBombError:
         raise FrameError(f"{name} is over the limit of {MAX_SIDE} pixels a side. Scale it down first.") from None
     except (OSError, ValueError, cv2.error):

@@ -71,9 +71,9 @@ def test_the_format_tells_the_files_channel_order(format, stored):
     assert np.array_equal(decode(compressed(stored, ".png", format)).rgb(), NOISE)
 
 
-@pytest.mark.parametrize(("encoding", "scale"), [("bayer_grbg8", np.uint8(1)), ("bayer_rggb16", np.uint16(16))])
-def test_a_compressed_mosaic_gets_its_colours(encoding, scale):
-    mosaic = NOISE[..., 0] * scale
+@pytest.mark.parametrize(("encoding", "dtype"), [("bayer_grbg8", np.uint8), ("bayer_rggb16", np.uint16)])
+def test_a_compressed_mosaic_gets_its_colours(encoding, dtype):
+    mosaic = NOISE[..., 0].astype(dtype)
     message = compressed(mosaic, ".png", f"{encoding}; png compressed ")
     assert np.array_equal(decode(message).rgb(), decode(image(mosaic, encoding)).rgb())
 
@@ -85,6 +85,13 @@ def test_a_cut_off_file_is_refused(suffix, kept):
     message.data = message.data[: int(len(message.data) * kept)]
     with pytest.raises(FrameError, match="truncated"):
         decode(message)
+
+
+def test_a_jpeg_in_a_larger_buffer_is_read():
+    message = compressed(NOISE, ".jpg", "jpeg")
+    expected = decode(message).rgb()
+    message.data += bytes(4096)
+    assert np.array_equal(decode(message).rgb(), expected)
 
 
 @pytest.mark.parametrize(
