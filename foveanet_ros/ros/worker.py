@@ -43,7 +43,7 @@ class Worker(threading.Thread):
         self.busy_since: float | None = None
         self._segmenter, self._ego_mask, self._outputs = segmenter, ego_mask, outputs
         self._stream: Stream | None = None
-        self._prepared_size = (0, 0)
+        self._prepared: object = None
         self._episode = 0
 
     def run(self) -> None:
@@ -62,9 +62,12 @@ class Worker(threading.Thread):
 
     def _serve(self, job: Job) -> None:
         frame = decode(job.message)
-        if (frame.width, frame.height) != self._prepared_size:
+        engines = (frame.width, frame.height, job.settings.modes, job.settings.refine)
+        if engines != self._prepared:
+            # All at once, so that mode auto never has to wait for the fast path's engines when it is late.
+            self._segmenter.settings = job.settings
             self._segmenter.prepare(frame.width, frame.height)
-            self._prepared_size = (frame.width, frame.height)
+            self._prepared = engines
             if time.monotonic() - job.arrived > 0.5:  # Engines were built, and a newer frame may have come.
                 self.mailbox.put_back(job)
                 return

@@ -121,6 +121,16 @@ def test_bad_frames_are_refused_by_name_and_the_next_one_works(camera, probe, no
     assert "Traceback" not in node.log
 
 
+def test_a_message_that_is_itself_damaged_does_not_stop_the_node(camera, probe, street):
+    from rclpy.serialization import serialize_message
+
+    whole = serialize_message(image(street, "rgb8"))
+    for damaged in (whole[:10], whole[:1000], whole.replace(b"rgb8", b"\xff\xfe\xfd\xfc", 1)):
+        camera.publisher.publish(damaged)
+        probe.linger(0.1)
+        assert camera.segment(street).width == 320
+
+
 def test_masks_and_fovea_line_up_as_the_size_changes(camera, bridge, street, segmenter):
     camera.segment(street, "segmentation", "fovea")
     for width, height in ((641, 479), (1242, 375), (240, 426), (3840, 2160), (320, 240)):

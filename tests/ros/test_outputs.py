@@ -16,10 +16,10 @@ MARKER = "visualization_msgs/msg/Marker"
 
 @pytest.fixture(scope="module")
 def node(running_node, tmp_path_factory):
-    bonnet = tmp_path_factory.mktemp("masks") / "bonnet.png"
-    cv2.imwrite(str(bonnet), np.repeat([[0], [0], [0], [255]], 8, axis=1).astype(np.uint8))
-    cameras = ["camera", "bonnet", "calibrated", "aimed", "looping"]
-    with running_node(rigged=True, cameras=cameras, bonnet={"ego_mask": str(bonnet)}, aim_timeout=600) as node:
+    door = tmp_path_factory.mktemp("masks") / "door.png"
+    cv2.imwrite(str(door), np.array([[255, 0]], np.uint8))
+    cameras = ["camera", "mirror", "calibrated", "aimed", "looping"]
+    with running_node(rigged=True, cameras=cameras, mirror={"ego_mask": str(door)}, aim_timeout=600) as node:
         yield node
 
 
@@ -118,11 +118,14 @@ def test_the_raw_mask_does_not_wait_for_the_refined_one(probe, node, street):
     probe.wait(lambda: camera.answers(mask.header, "segmentation_refined"))
 
 
-def test_the_bonnet_is_ignored_on_its_own_camera_only(probe, node, bridge, street):
-    for message in probe.camera(node, "bonnet").segment(street, "segmentation", "segmentation_refined"):
-        ignored = bridge.imgmsg_to_cv2(message) == IGNORED
-        assert ignored[180:].all() and not ignored[:180].any()
-    assert IGNORED not in probe.camera(node).segment(street).data
+def test_the_vehicles_body_is_ignored_and_does_not_draw_the_fovea(probe, node, bridge, street):
+    fovea, *masks = probe.camera(node, "mirror").segment(street, "fovea", "segmentation", "segmentation_refined")
+    for mask in masks:
+        ignored = bridge.imgmsg_to_cv2(mask) == IGNORED
+        assert ignored[:, :160].all() and not ignored[:, 160:].any()
+    unmasked_fovea, unmasked = probe.camera(node).segment(street, "fovea", "segmentation")
+    assert IGNORED not in unmasked.data
+    assert centre(fovea)[0] > max(160, centre(unmasked_fovea)[0])
 
 
 def test_sensor_noise_does_not_move_the_fovea(probe, node, street):

@@ -53,7 +53,7 @@ def test_a_building_camera_stalls_no_other_and_resumes_at_its_newest_frame(probe
 
 def test_ten_times_too_many_frames_form_no_queue(probe, node, front, street):
     """Counts frames and not seconds: a frame waits for the one under way, and for no other."""
-    node.rig(slow={"fast": 0.2})
+    node.rig(slow={"fast": 0.3})
     sent, arrived, infos = {}, [], front.outputs["info"]
     infos.clear()
 
@@ -61,7 +61,7 @@ def test_ten_times_too_many_frames_form_no_queue(probe, node, front, street):
         arrived.extend([time.monotonic()] * (len(infos) - len(arrived)))
         return len(arrived) >= 6
 
-    probe.wait(six_answers, lambda: sent.update({front.send(street).stamp.sec: time.monotonic()}), period=0.02)
+    probe.wait(six_answers, lambda: sent.update({front.send(street).stamp.sec: time.monotonic()}), period=0.03)
     for info, two_before in zip(infos[2:], arrived, strict=False):
         assert sent[info.header.stamp.sec] > two_before
     assert int(front.status()["frames dropped"]) > 0
