@@ -1,14 +1,16 @@
 """The benchmark's two ends in ROS: a camera that times its masks and, run as a program, a node that only answers."""
 
 import math
+import signal
+import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import cycle, islice
 
 import numpy as np
 import rclpy
-from rclpy.executors import ExternalShutdownException, SingleThreadedExecutor
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 
 from foveanet_ros.errors import FoveaNetError
@@ -28,7 +30,7 @@ class TimedCamera:
         self.latencies: list[float] = []
         self.sent = self._number = 0
         self._waiting: dict[int, float] = {}
-        rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
+        rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         self._node = rclpy.create_node(name, start_parameter_services=False)
         self._publisher = self._node.create_publisher(Image, f"/{name}/image_raw", 1)
         masks = "segmentation_refined" if refined else "segmentation"
@@ -87,11 +89,13 @@ class TimedCamera:
                 return
 
 
-def relay() -> None:
+def relay(camera: str) -> None:
     """Answers each frame with a blank mask of its size: the least that any rclpy node can take."""
-    rclpy.init(args=[])
+    signals: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))  # rclpy's handler can leave `spin` asleep.
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     node, mask = rclpy.create_node("relay"), Image()
-    publisher = node.create_publisher(Image, "/foveanet/camera/segmentation", 5)
+    publisher = node.create_publisher(Image, f"/foveanet/{camera}/segmentation", 5)
 
     def answer(frame: Image) -> None:
         nonlocal mask
@@ -100,10 +104,14 @@ def relay() -> None:
         mask.header = frame.header
         publisher.publish(mask)
 
-    node.create_subscription(Image, "/camera/image_raw", answer, 1)
-    with suppress(KeyboardInterrupt, ExternalShutdownException):
-        rclpy.spin(node)
+    node.create_subscription(Image, f"/{camera}/image_raw", answer, 1)
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    while not signals:
+        executor.spin_once(0.2)
+    node.destroy_node()
+    rclpy.shutdown()
 
 
 if __name__ == "__main__":
-    relay()
+    relay(sys.argv[1])

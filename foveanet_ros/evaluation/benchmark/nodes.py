@@ -1,10 +1,11 @@
 """Times a node over ROS 2. It has a process of its own, and so has each camera."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib import import_module
 from multiprocessing.synchronize import Barrier
 
@@ -22,7 +23,7 @@ _all_ready: Barrier
 
 def foveanet(job: Job, case: Case) -> Row:
     import_module("foveanet_ros.msg")  # Without its built messages the node counts as not installed.
-    cameras = [f"camera{n}" for n in range(job.cameras)] if job.cameras else ["camera"]
+    cameras = _names(job.cameras or 1)
     parameters = job.settings_for(case).model_dump(mode="json", exclude_none=True) | {"cameras": cameras}
     file = job.folder / "parameters.yaml"
     file.write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}, allow_unicode=True), encoding="utf-8")
@@ -31,7 +32,12 @@ def foveanet(job: Job, case: Case) -> Row:
 
 
 def relay(job: Job, case: Case) -> Row:
-    return _time_node(job, case, ["foveanet_ros.ros.stopwatch"], ["camera"])
+    return _time_node(job, case, ["foveanet_ros.ros.stopwatch", *_names(1)], _names(1))
+
+
+def _names(cameras: int) -> list[str]:
+    """This run's own, in case something else on this computer has drawn the same domain."""
+    return [f"benchmark{os.getpid()}_{n}" for n in range(cameras)]
 
 
 def _time_node(job: Job, case: Case, command: list[str], cameras: list[str]) -> Row:
@@ -49,7 +55,10 @@ def _time_node(job: Job, case: Case, command: list[str], cameras: list[str]) -> 
                         raise FoveaNetError(f"The node ended with status {node.returncode}; its message is above.")
                 first_masks, latencies, sent, usages = zip(*feeds.get(), strict=True)
             finally:
-                node.terminate()
+                node.terminate()  # So that DDS gives back its shared memory.
+                with suppress(subprocess.TimeoutExpired):
+                    node.wait(10)
+                node.kill()
     answered = [seconds for camera in latencies for seconds in camera]
     if not answered:
         raise FoveaNetError("The node answered no frame in time. Choose a smaller size, or more --seconds.")

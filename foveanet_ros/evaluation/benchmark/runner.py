@@ -24,7 +24,7 @@ from foveanet_ros.sample import render
 log = logging.getLogger(__name__)
 
 FRAMES = 6
-_DDS_OVERRIDES = "ROS_SUPER_CLIENT", "FASTDDS_ENVIRONMENT_FILE", "FASTDDS_BUILTIN_TRANSPORTS"
+_DDS_OVERRIDES = "ROS_LOCALHOST_ONLY", "ROS_SUPER_CLIENT", "FASTDDS_ENVIRONMENT_FILE", "FASTDDS_BUILTIN_TRANSPORTS"
 _START_WORKER = f"import sys; sys.path.insert(0, sys.argv[1]); from {__package__}.worker import main; main(sys.argv[2])"
 
 
@@ -106,8 +106,14 @@ class Runner:
 
 
 def _ros_environment(folder: Path) -> dict[str, str]:
-    """Only Fast DDS obeys the profile that keeps the traffic on loopback, and only if nothing overrides it."""
+    """Fast DDS with the loopback profile, and nothing that would add to its transports."""
     kept = {name: value for name, value in loopback_environment().items() if name not in _DDS_OVERRIDES}
+    Path(kept["FASTRTPS_DEFAULT_PROFILES_FILE"]).stat()  # Without it, Fast DDS would use every interface.
     if kept["ROS_DOMAIN_ID"] == os.environ.get("ROS_DOMAIN_ID", "").strip().lstrip("0"):
         kept["ROS_DOMAIN_ID"] = str(int(kept["ROS_DOMAIN_ID"]) + 1)
-    return kept | {"RMW_IMPLEMENTATION": "rmw_fastrtps_cpp", "SKIP_DEFAULT_XML_FILE": "1", "ROS_LOG_DIR": str(folder)}
+    return kept | {
+        "RMW_IMPLEMENTATION": "rmw_fastrtps_cpp",
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",  # LOCALHOST adds a transport that binds every interface.
+        "SKIP_DEFAULT_XML_FILE": "1",
+        "ROS_LOG_DIR": str(folder),
+    }
