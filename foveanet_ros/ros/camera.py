@@ -76,7 +76,7 @@ class Camera:
         if now - self._heard > patience:
             return f"No frames on {self._frames.topic}: {self._frames.why_silent()}"
         if busy_since is not None and now - busy_since > patience:
-            return "Busy with one frame: its engines are probably building. `foveanet build-engines` does that ahead."
+            return f"One frame has taken over {patience:g} s: engines are building, or the computer is overloaded."
         if trouble := self.worker.lookout.warning(patience):
             return trouble
         if governor and governor.mode == "fast" and governor.late:
