@@ -55,16 +55,16 @@ def usual_node(job: Job, case: Case) -> Row:
         scores_name = plan.steps[0].outputs[0]
         requests = (frozenset({scores_name}),)
         mean, deviation = np.array([segmenter.manifest.mean, segmenter.manifest.deviation], np.float32)
-        size = layout.width, layout.height
+        width, height = layout.content_width, layout.content_height
 
         def segment(frame: Pixels) -> object:
-            image = (cv2.resize(frame, size).astype(np.float32) / 255 - mean) / deviation
-            program.inputs["frame"][0] = image.transpose(2, 0, 1)
+            image = (cv2.resize(frame, (width, height)).astype(np.float32) / 255 - mean) / deviation
+            program.inputs["frame"][0, :, :height, :width] = image.transpose(2, 0, 1)
             (arrays,) = program.run(requests)
             scores = arrays[scores_name][0].astype(np.float32, copy=False)
-            if scores.shape[1:] != size[::-1]:
-                scores = np.stack([cv2.resize(plane, size) for plane in scores])
-            mask = scores.argmax(0).astype(np.uint8)
+            if scores.shape[1] < layout.height:
+                scores = np.stack([cv2.resize(plane, (layout.width, layout.height)) for plane in scores])
+            mask = scores[:, :height, :width].argmax(0).astype(np.uint8)
             return cv2.resize(mask, (case.width, case.height), interpolation=cv2.INTER_NEAREST)
 
         with closing(segmenter.runtime.program(plan, {})) as program:
