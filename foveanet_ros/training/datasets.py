@@ -142,7 +142,7 @@ def _read_lines(path: Path) -> list[str]:
 
 
 def _read_names(path: Path) -> list[str]:
-    names = _read_lines(path) if path.is_file() else []
+    names = (_read_lines(path) or [""]) if path.is_file() else []
     if "" in names:  # Whether it counts would change every id below it.
         raise DataError(f"{path}, line {names.index('') + 1} is empty. Write one class a line, in the order of ids.")
     if len(names) > VOID:
@@ -160,8 +160,12 @@ def _read_image(path: Path) -> Pixels:
 def _read_plane(path: Path, shape: tuple[int, ...]) -> NDArray[np.integer]:
     try:
         with Image.open(path) as picture:  # Unlike OpenCV, Pillow gives a palette image's indices.
+            if picture.format == "JPEG":
+                raise DataError(
+                    f"{path} is a JPEG, whose compression changes ids. Save it again from its source as PNG."
+                )
             values = np.asarray(picture)
-    except (OSError, SyntaxError):
+    except (OSError, SyntaxError, Image.DecompressionBombError):
         raise DataError(f"{path} is damaged, or is not an image. Replace or remove it.") from None
     if len(shape) == 2 and values.shape[2:] >= (3,) and (values[..., :3] == values[..., :1]).all():
         values = values[..., 0]  # Grey that was saved as colour.

@@ -25,7 +25,8 @@ from foveanet_ros.training.stage import View
 from foveanet_ros.training.teacher import Teacher
 from foveanet_ros.training.workers import Worker
 
-Given, Made = TypeVar("Given"), TypeVar("Made")
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 BATCH = 4
 LOOKS = (1.1, False), (0.7, True)  # Zoom, and whether mirrored. The teacher's answers are averaged.

@@ -1,6 +1,6 @@
 """The road users in a frame, from whichever labels it has: boxes, instances, or only classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -21,24 +21,31 @@ class Objects:
 
 
 def find_objects(sample: Sample, classes: Sequence[SemanticClass]) -> Objects:
-    road_users = [n for n, entry in enumerate(classes) if entry.road_user]
     if sample.boxes is not None and sample.instances is None:
-        return _from_boxes(sample.boxes[np.isin(sample.boxes[:, 0], road_users)], sample.image.shape[:2])
+        is_road_user = [classes[int(class_id)].road_user for class_id in sample.boxes[:, 0]]
+        return _from_boxes(sample.boxes[np.array(is_road_user, bool)], sample.image.shape[:2])
     owners = np.zeros(sample.image.shape[:2], np.uint16)
     boxes, areas = [], []
-    for class_id in road_users if sample.labels is not None else ():
-        inside = sample.labels == class_id
-        numbers = sample.instances
-        if numbers is None:
-            numbers = np.asarray(cv2.connectedComponents(inside.view(np.uint8))[1], np.int32)
-        rows, columns = np.nonzero(inside & (numbers > 0))
-        numbers = numbers[rows, columns]
-        for number in np.unique(numbers):
-            y, x = rows[numbers == number], columns[numbers == number]
-            boxes.append([class_id, x.min(), y.min(), x.max() + 1, y.max() + 1])
-            areas.append(len(x))
-            owners[y, x] = len(boxes)
+    for class_id, y, x in road_user_pixels(sample, classes):
+        boxes.append([class_id, x.min(), y.min(), x.max() + 1, y.max() + 1])
+        areas.append(len(x))
+        owners[y, x] = len(boxes)
     return Objects(np.array(boxes, np.float32).reshape(-1, 5), np.array(areas, np.float32), _thin(owners))
+
+
+def road_user_pixels(
+    sample: Sample, classes: Sequence[SemanticClass]
+) -> Iterator[tuple[int, NDArray[np.intp], NDArray[np.intp]]]:
+    """Each instance's class, rows and columns. Where there are no instances, connected regions stand in."""
+    for class_id, entry in enumerate(classes):
+        if sample.labels is None or not entry.road_user:
+            continue
+        inside = sample.labels == class_id
+        numbers = cv2.connectedComponents(inside.view(np.uint8))[1] if sample.instances is None else sample.instances
+        rows, columns = np.nonzero(inside & (numbers > 0))
+        owners = numbers[rows, columns]
+        for own in (owners == number for number in np.unique(owners)):
+            yield class_id, rows[own], columns[own]
 
 
 def _from_boxes(boxes: Boxes, size: tuple[int, ...]) -> Objects:

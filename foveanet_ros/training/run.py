@@ -9,14 +9,15 @@ from typing import Literal
 import torch
 from pydantic import Field, ValidationError
 
-from foveanet_ros.errors import describe
-from foveanet_ros.manifest import Manifest, Strict, model_folder
+from foveanet_ros.errors import FoveaNetError, describe
+from foveanet_ros.manifest import Strict
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.training.classes import DataError
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.loop import Loop
 from foveanet_ros.training.recipe import Plan, Recipe
 from foveanet_ros.training.stage import Figures, Stage
+from foveanet_ros.training.start import starting_network
 from foveanet_ros.training.workers import Worker, join
 
 logger = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) 
         plans = {name: recipe.stages[name] for name in wanted if name not in record.finished}
         torch.manual_seed(recipe.seed)
         resuming = (folder / "manifest.json").exists()
-        network = FoveaNet.load(folder) if resuming else _starting_network(recipe)
+        network = FoveaNet.load(folder) if resuming else starting_network(recipe)
         splits = _check_data(recipe, plans, root, worker)
         worker.wait()
         if worker.leads:
@@ -75,7 +76,12 @@ def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) 
             network = FoveaNet.load(folder).to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
             train, val = ({key: split[key] for key in plan.data if key in split} for split in splits)
             torch.manual_seed(recipe.seed)
-            _run_stage(name, _stage_type(plan)(network, recipe, plan, train, val, worker), record, folder)
+            try:
+                _run_stage(name, _stage_type(plan)(network, recipe, plan, train, val, worker), record, folder)
+            except torch.cuda.OutOfMemoryError:
+                raise FoveaNetError(
+                    f"Stage {name} ran out of GPU memory. Lower its `batch` or `crop`, or `cache_gigabytes`."
+                ) from None
     return record
 
 
@@ -121,9 +127,11 @@ def _open_record(recipe: Recipe, folder: Path) -> Record:
         raise DataError(f"{folder / RECORD} is damaged, or from a newer release. {describe(error)}") from None
     # What has not begun may change, and so may what only suits the machine.
     begun = [name for name in record.recipe.stages if name in record.finished or _is_paused(folder, name)]
-    changed = [key for key in ("seed", "start_from", "teacher") if getattr(recipe, key) != getattr(record.recipe, key)]
+    fixed = ["seed", "start_from"] + ["teacher"] * any(record.recipe.stages[name].part == "teacher" for name in begun)
+    changed = [key for key in fixed if getattr(recipe, key) != getattr(record.recipe, key)]
     changed += [f"stage {name}" for name in begun if recipe.stages.get(name) != record.recipe.stages[name]]
-    changed += ["the model"] * (recipe.manifest() != record.recipe.manifest())
+    if recipe.manifest() != record.recipe.manifest():
+        changed.append("the model")
     if changed:
         raise DataError(
             f"{folder} was begun with another recipe ({', '.join(changed)} changed). Choose another --output; "
@@ -134,39 +142,6 @@ def _open_record(recipe: Recipe, folder: Path) -> Record:
 
 def _is_paused(folder: Path, name: str) -> bool:
     return (folder / f"{name}.checkpoint").exists()
-
-
-def _starting_network(recipe: Recipe) -> FoveaNet:
-    manifest = recipe.manifest()
-    if recipe.start_from in ("pretrained", "random"):
-        try:
-            return FoveaNet(manifest, pretrained=recipe.start_from == "pretrained")
-        except (RuntimeError, TypeError, AssertionError, IndexError) as error:
-            raise DataError(
-                f"timm cannot build {manifest.architecture.backbone} ({error}). The backbone must be a timm model "
-                "with stages at strides 4 to 32, such as resnet34."
-            ) from None
-    folder = model_folder(None if recipe.start_from == "shipped" else Path(recipe.start_from))
-    donor = FoveaNet.load(folder)
-    if donor.manifest.architecture != manifest.architecture:
-        raise DataError(f"{folder} has another architecture than the recipe: {donor.manifest.architecture}.")
-    network = FoveaNet(manifest)
-    own, given = network.state_dict(), donor.state_dict()
-    if _meaning(donor.manifest) != _meaning(manifest):
-        logger.info("The classes differ from those of %s, so the last layers and the refiners start afresh.", folder)
-        given = {key: value for key, value in given.items() if not _depends_on_classes(key)}
-    elif donor.manifest.class_groups != manifest.class_groups:
-        given = {key: value for key, value in given.items() if not key.startswith("refiners.")}
-    network.load_state_dict(own | given)
-    return network
-
-
-def _meaning(manifest: Manifest) -> list[tuple[str, bool]]:
-    return [(entry.name, entry.road_user) for entry in manifest.classes]
-
-
-def _depends_on_classes(key: str) -> bool:
-    return key.startswith("refiners.") or (".classify." in key and not key.startswith("pen."))
 
 
 def _check_data(

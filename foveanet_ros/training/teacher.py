@@ -15,6 +15,7 @@ from foveanet_ros.manifest import Manifest, Strict
 from foveanet_ros.model.layers import conv_bn_relu, resize
 from foveanet_ros.training.parsing import ParsingStage
 from foveanet_ros.training.recipe import Teaching
+from foveanet_ros.training.start import from_timm
 
 FILE_NAME = "teacher.safetensors"
 LAYER_DECAY = 0.8  # Each block of the transformer learns this much slower than the next.
@@ -32,11 +33,12 @@ class Teacher(nn.Module):
     def __init__(self, description: Description, pretrained: bool = False) -> None:
         super().__init__()
         self.description, parts = description, description.parts
-        self.transformer: Any = timm.create_model(parts.transformer, pretrained, num_classes=0, dynamic_img_size=True)
-        self.detail: Any = timm.create_model(parts.detail, pretrained, features_only=True, out_indices=(-4, -3))
-        depth, (fine, coarse) = len(self.transformer.blocks), self.detail.feature_info.channels()
+        transformer: Any = timm.create_model(parts.transformer, pretrained, num_classes=0, dynamic_img_size=True)
+        detail: Any = timm.create_model(parts.detail, pretrained, features_only=True, out_indices=(-4, -3))
+        self.transformer, self.detail = transformer, detail
+        depth, (fine, coarse) = len(transformer.blocks), detail.feature_info.channels()
         self.taps = [depth * quarter // 4 - 1 for quarter in (1, 2, 3, 4)]
-        self.reduce = conv_bn_relu(4 * self.transformer.embed_dim, 256, 1)
+        self.reduce = conv_bn_relu(4 * transformer.embed_dim, 256, 1)
         self.blend = nn.ModuleList([conv_bn_relu(256 + coarse, 128, 3), conv_bn_relu(128 + fine, 64, 3)])
         self.classify = nn.Conv2d(64, len(description.manifest.classes), 1)
 
@@ -72,7 +74,8 @@ class Teacher(nn.Module):
 class TeacherStage(ParsingStage):
     def prepare(self) -> nn.Module:
         description = Description(manifest=self.network.manifest, parts=self.recipe.teacher)
-        self.teacher = Teacher(description, pretrained=self.recipe.start_from != "random")
+        with from_timm(f"the teacher {description.parts}", "Name a vision transformer and a CNN that timm has."):
+            self.teacher = Teacher(description, pretrained=self.recipe.start_from != "random")
         return self.teacher.to(self.worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def parse(self, images: Tensor) -> Tensor:

@@ -1,5 +1,4 @@
 import cv2
-import numpy as np
 import pytest
 import yaml
 
@@ -45,8 +44,3 @@ def write_recipe(tmp_path, streets):
         return path
 
     return write
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)

@@ -74,6 +74,13 @@ def test_a_class_list_gives_masks_their_meaning(plain, text):
     assert names(DataSet(plain, "train", CAMVID)[0].labels[0, :3], CAMVID) == ["road", "sky", None]
 
 
+@pytest.mark.parametrize(("text", "line"), [("", 1), ("road\n\nsky", 2)])
+def test_a_gap_in_a_class_list_is_refused(plain, text, line):
+    (plain / "classes.txt").write_text(text)
+    with pytest.raises(DataError, match=f"line {line} is empty"):
+        DataSet(plain, "train", CAMVID)
+
+
 @pytest.mark.parametrize("form", ["palette", "rgb", "sixteen bits"])
 def test_masks_read_the_same_however_they_were_saved(plain, form):
     labels = DataSet(plain, "train", CAMVID)[0].labels
@@ -96,6 +103,13 @@ def test_masks_read_the_same_however_they_were_saved(plain, form):
 def test_a_wrong_mask_is_named(plain, mask, message):
     write(plain / "train/masks/a.png", mask)
     with pytest.raises(DataError, match=message):
+        DataSet(plain, "train", CAMVID)[0]
+
+
+def test_a_jpeg_mask_is_refused(plain):
+    (plain / "train/masks/a.png").unlink()
+    write(plain / "train/masks/a.jpg", np.full((96, 160), 3, np.uint8))
+    with pytest.raises(DataError, match="is a JPEG"):
         DataSet(plain, "train", CAMVID)[0]
 
 

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from foveanet_ros.manifest import Manifest, model_folder
@@ -11,6 +14,12 @@ def test_shipped_recipes_load_and_name_no_absolute_path(name):
     recipe = Recipe.load(find_recipe(name))
     assert not any(source.path.is_absolute() for source in recipe.data.values())
     assert "test" not in {split for source in recipe.data.values() for split in (source.train, source.val)}
+
+
+def test_the_manuals_example_loads(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
+    (path := tmp_path / "recipe.yaml").write_text(re.search("```yaml\n(.*?)```", manual, re.DOTALL)[1])
+    assert Recipe.load(path).manifest().road_users == [1]
 
 
 def test_the_projects_recipe_describes_the_shipped_model():

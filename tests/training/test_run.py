@@ -14,7 +14,11 @@ from foveanet_ros.cli.main import main
 from foveanet_ros.manifest import model_folder
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.training import loop
+from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.parsing import ENetStage
+from foveanet_ros.training.perspective import PENStage
+from foveanet_ros.training.recipe import Recipe, find_recipe
+from foveanet_ros.training.workers import Worker
 
 
 def train(recipe, run, *options):
@@ -118,3 +122,12 @@ def test_two_workers_share_the_epochs(write_recipe, tmp_path):
     subprocess.run(command, env=environment, check=True, timeout=600)
     assert finished(run)["enet"]["steps"] == 3  # 3 epochs of 4 frames, at 2 frames for each worker.
     assert not same(run, model_folder(None), "enet") and not same(run, model_folder(None), "pen")
+
+
+@pytest.mark.data
+def test_the_shipped_pens_window_holds_87_percent_of_small_boxes(data):
+    recipe, worker = Recipe.load(find_recipe("foveanet")), Worker(torch.device("cpu"))
+    val = {"bdd100k": Frames(recipe.data["bdd100k"].open(data, "val", recipe.classes), worker)}
+    plan = recipe.stages["pen"].model_copy(update={"batch": 1})
+    stage = PENStage(FoveaNet.load(model_folder(None)), recipe, plan, {}, val, worker)
+    assert stage.validate()["bdd100k small objects in the fovea"] >= 87

@@ -28,6 +28,11 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
 @pytest.fixture(params=[0, 1e9], ids=["from disk", "cached"])
 def frames(plain, request):
     return Frames(DataSet(plain, "train", CAMVID), Worker(torch.device("cpu")), request.param)

@@ -1,0 +1,53 @@
+"""The weights that a run starts from."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from foveanet_ros.manifest import Manifest, model_folder
+from foveanet_ros.model.network import FoveaNet
+from foveanet_ros.training.classes import DataError
+from foveanet_ros.training.recipe import Recipe
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def from_timm(what: str, remedy: str) -> Iterator[None]:
+    """timm has no error of its own for a model that it lacks, or that has the wrong shape."""
+    try:
+        yield
+    except (RuntimeError, TypeError, AssertionError, IndexError, AttributeError) as error:
+        raise DataError(f"timm cannot build {what} ({error}). {remedy}") from None
+
+
+def starting_network(recipe: Recipe) -> FoveaNet:
+    manifest = recipe.manifest()
+    if recipe.start_from in ("pretrained", "random"):
+        with from_timm(manifest.architecture.backbone, "Name a model with stages at strides 4 to 32, like resnet34."):
+            return FoveaNet(manifest, pretrained=recipe.start_from == "pretrained")
+    folder = model_folder(None if recipe.start_from == "shipped" else Path(recipe.start_from))
+    donor = FoveaNet.load(folder)
+    if donor.manifest.architecture != manifest.architecture:
+        raise DataError(
+            f"{folder} has another architecture than the recipe ({donor.manifest.architecture}). "
+            "Make them the same, or start from `pretrained`."
+        )
+    network = FoveaNet(manifest)
+    own, given = network.state_dict(), donor.state_dict()
+    if _meaning(donor.manifest) != _meaning(manifest):
+        logger.info("The classes differ from those of %s, so the last layers and the refiners start afresh.", folder)
+        given = {key: value for key, value in given.items() if not _depends_on_classes(key)}
+    elif donor.manifest.class_groups != manifest.class_groups:
+        given = {key: value for key, value in given.items() if not key.startswith("refiners.")}
+    network.load_state_dict(own | given)
+    return network
+
+
+def _meaning(manifest: Manifest) -> list[tuple[str, bool]]:
+    return [(entry.name, entry.road_user) for entry in manifest.classes]
+
+
+def _depends_on_classes(key: str) -> bool:
+    return key.startswith("refiners.") or (".classify." in key and not key.startswith("pen."))
