@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from foveanet_ros.manifest import SemanticClass
 from foveanet_ros.result import Fovea
 from foveanet_ros.training.datasets import Sample
+from foveanet_ros.training.objects import road_user_pixels
 
 SMALL_HEIGHT = 24
 _SPECK = 16  # Pixels. A connected region under this size is a slip of the labeller's brush, or a scrap of an object.
@@ -25,18 +25,11 @@ class Instance:
 
 def find_instances(sample: Sample, classes: Sequence[SemanticClass], small_height: int) -> list[Instance]:
     """The data set's own instances. Where it has none, connected regions of one class stand in for them."""
-    found = []
-    for class_id, entry in enumerate(classes):
-        if sample.labels is None or not entry.road_user:
-            continue
-        inside = sample.labels == class_id
-        numbers = cv2.connectedComponents(inside.view(np.uint8))[1] if sample.instances is None else sample.instances
-        rows, columns = np.nonzero(inside & (numbers > 0))
-        owners = numbers[rows, columns]
-        for own in (owners == number for number in np.unique(owners)):
-            if sample.instances is not None or own.sum() >= _SPECK:
-                found.append(Instance(class_id, rows[own], columns[own], bool(np.ptp(rows[own]) + 1 < small_height)))
-    return found
+    return [
+        Instance(class_id, rows, columns, bool(np.ptp(rows) + 1 < small_height))
+        for class_id, rows, columns in road_user_pixels(sample, classes)
+        if sample.instances is not None or len(rows) >= _SPECK
+    ]
 
 
 def small_centres(sample: Sample, instances: Sequence[Instance], small_height: int) -> NDArray[np.floating]:

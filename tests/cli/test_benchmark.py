@@ -51,7 +51,8 @@ def test_the_api_the_usual_node_and_a_bag_are_timed(benchmark, capsys):
 @needs("torch")
 @needs("pydensecrf")
 def test_pytorch_gives_the_same_refined_masks_in_both_modes(benchmark):
-    report = benchmark("--subjects api pytorch pydensecrf --refine")
+    without_our_runtime = python_that("sys.modules.update(dict.fromkeys(['openvino', 'rosbags', 'av', 'psutil']))")
+    report = benchmark("--subjects api pytorch pydensecrf --refine", "--peer-python", without_our_runtime)
     agreement = [row["agreement_percent"] for row in report["rows"] if row["subject"] == "pytorch"]
     assert len(agreement) == 2 and min(agreement) > 99
     assert all({"pytorch_over_api", "pydensecrf_over_refiner"} < row.keys() for row in report["ratios"])

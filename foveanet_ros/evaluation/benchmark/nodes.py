@@ -53,6 +53,8 @@ def _time_node(job: Job, case: Case, command: list[str], cameras: list[str]) -> 
                     feeds.wait(0.5)
                     if node.poll() is not None:
                         raise FoveaNetError(f"The node ended with status {node.returncode}; its message is above.")
+                    if time.time() > launched + 3 * PATIENCE + 2 * job.seconds:  # A pool hides that a process died.
+                        raise FoveaNetError("A camera's process was lost. Check the free memory.")
                 first_masks, latencies, sent, usages = zip(*feeds.get(), strict=True)
             finally:
                 node.terminate()  # So that DDS gives back its shared memory.
