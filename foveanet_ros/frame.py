@@ -37,6 +37,8 @@ class Frame:
     conversion: int | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.pixels, np.ndarray):
+            raise FrameError(f"Expected a NumPy array of pixels, but got {type(self.pixels).__name__}.")
         shape, dtype = self.pixels.shape, self.pixels.dtype
         if dtype != np.uint8 or len(shape) < 2 or (self.conversion is None and shape[2:] != (3,)):
             raise FrameError(f"Expected uint8 RGB pixels of shape (height, width, 3), but got {dtype} {shape}.")

@@ -23,9 +23,10 @@ class Layout(NamedTuple):
 
     @classmethod
     def fit(cls, camera_width: int, camera_height: int, working_sizes: Sequence[tuple[int, int]]) -> "Layout":
-        """Takes the working size in which the frame comes out largest."""
-        scale, (width, height) = max(
-            (min(size[0] / camera_width, size[1] / camera_height), size) for size in working_sizes
+        """Takes the working size in which the frame comes out largest, and of two such the smaller."""
+        scale, _, width, height = max(
+            (min(width / camera_width, height / camera_height), -width * height, width, height)
+            for width, height in working_sizes
         )
         coarsening = math.ceil(math.sqrt(camera_width * camera_height / MAX_DECIDED_PIXELS))
         return cls(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from foveanet_ros.errors import ModelError
 from foveanet_ros.frame import Frame, Pixels, check_size
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import Manifest, model_folder
@@ -26,6 +27,12 @@ class Segmenter:
         self.manifest = Manifest.load(folder)
         names = {step.graph for steps in STEPS.values() for step in steps}
         self._graphs = {name: Graph(folder / f"{name}.onnx") for name in sorted(names)}
+        classes = self.plan(self.layout(1, 1), "fast").tensors["scores"].shape[1]
+        if classes != len(self.manifest.classes):
+            raise ModelError(
+                f"The manifest in {folder} lists {len(self.manifest.classes)} classes, but its graphs have {classes}. "
+                "Restore the manifest, or train and export a model with these classes."
+            )
         self.runtime = open_runtime(self.settings)
         self.backend = self.runtime.name
         self._stills = self.stream()

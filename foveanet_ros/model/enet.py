@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from foveanet_ros.model.layers import centres
+
 
 def prelu_bn(conv: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
     return nn.Sequential(conv, nn.BatchNorm2d(conv.out_channels), nn.PReLU(conv.out_channels))
@@ -38,7 +40,7 @@ class Down(nn.Module):
 
     def __init__(self, cin: int, cout: int) -> None:
         super().__init__()
-        mid = cout // 4
+        self.cin, self.cout, mid = cin, cout, cout // 4
         self.branch = nn.Sequential(
             prelu_bn(nn.Conv2d(cin, mid, 2, 2, bias=False)),
             prelu_bn(nn.Conv2d(mid, mid, 3, 1, 1, bias=False)),
@@ -48,9 +50,10 @@ class Down(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         pooled, y = F.max_pool2d(x, 2), self.branch(x)
-        maxima = x >= F.interpolate(pooled, scale_factor=2.0)
-        cin = x.shape[1]
-        return self.act(torch.cat([y[:, :cin] + pooled, y[:, cin:]], 1)), maxima
+        # No booleans and no slices of channels, for each of which TensorRT would leave its fast layout.
+        maxima = (x - F.interpolate(pooled, scale_factor=2.0)).detach().sign() + 1
+        widen = (centres(self.cout, x)[:, None] == centres(self.cin, x)).to(pooled.dtype)[..., None, None]
+        return self.act(y + F.conv2d(pooled, widen)), maxima
 
 
 class Up(nn.Module):

@@ -23,8 +23,8 @@ def centres(count: int, like: Tensor) -> Tensor:
 
 def points(rows: Tensor, columns: Tensor) -> Tensor:
     """Every combination as (x, y), in an array of rows by columns by 2."""
-    x, y = columns[None].expand(rows.shape[0], -1), rows[:, None].expand(-1, columns.shape[0])
-    return torch.stack([x, y], 2)
+    is_y = centres(2, rows) - 0.5  # A sum fuses with what follows; a stack is copied.
+    return columns[None, :, None] * (1 - is_y) + rows[:, None, None] * is_y
 
 
 def finite(x: Tensor) -> Tensor:

@@ -8,12 +8,13 @@ import pickle
 import sys
 import threading
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.simplify import simplify
 
 WORKSPACE_BYTES = 1 << 30
+_ARITHMETIC = "CONVOLUTION", "DECONVOLUTION", "ACTIVATION", "PARAMETRIC_RELU", "ELEMENTWISE", "POOLING", "RESIZE"
 
 
 class Order(NamedTuple):
@@ -29,18 +30,14 @@ def build(order: Order) -> tuple[bytes, bytes]:
     logger = trt.Logger(trt.Logger.ERROR)
     builder = trt.Builder(logger)
     config, flags = builder.create_builder_config(), trt.NetworkDefinitionCreationFlag
-    if hasattr(flags, "STRONGLY_TYPED"):
-        network = builder.create_network(1 << int(flags.STRONGLY_TYPED))
-    else:  # 8.6, which also needs to be kept from loading cuDNN and cuBLAS.
-        network = builder.create_network(1 << int(flags.EXPLICIT_BATCH))
-        config.set_tactic_sources(1 << int(trt.TacticSource.EDGE_MASK_CONVOLUTIONS))
-        if order.half:
-            config.set_flag(trt.BuilderFlag.FP16)
-    if not order.half:
-        config.clear_flag(trt.BuilderFlag.TF32)  # It has FP16's digits, too few for distances.
+    follows_types = hasattr(flags, "STRONGLY_TYPED")
+    network = builder.create_network(1 << int(flags.STRONGLY_TYPED if follows_types else flags.EXPLICIT_BATCH))
     parser = trt.OnnxParser(network, logger)
     if not parser.parse(simplify(order.stage.to_onnx(), order.half).SerializeToString()):
         sys.exit("; ".join(str(parser.get_error(index)) for index in range(parser.num_errors)))
+    if not follows_types:
+        _configure_8_6(trt, network, config, order.half)
+    config.clear_flag(trt.BuilderFlag.TF32)  # It has FP16's digits, too few for distances.
     config.builder_optimization_level = order.level
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
     timings = config.create_timing_cache(order.timings)
@@ -48,6 +45,17 @@ def build(order: Order) -> tuple[bytes, bytes]:
     if (engine := builder.build_serialized_network(network, config)) is None:
         sys.exit(1)
     return bytes(engine), bytes(config.get_timing_cache().serialize())
+
+
+def _configure_8_6(trt: Any, network: Any, config: Any, half: bool) -> None:
+    """Without cuDNN and cuBLAS, which cost memory, and without timing FP32 kernels that would never win."""
+    config.set_tactic_sources(1 << int(trt.TacticSource.EDGE_MASK_CONVOLUTIONS))
+    if half:
+        config.set_flag(trt.BuilderFlag.FP16)
+        config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+        for layer in map(network.get_layer, range(network.num_layers)):
+            if layer.type.name in _ARITHMETIC and layer.get_output(0).dtype != trt.bool:
+                layer.precision = trt.float16
 
 
 def _exit_with_parent() -> None:

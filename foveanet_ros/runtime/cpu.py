@@ -18,7 +18,7 @@ from foveanet_ros.settings import Precision
 
 # OpenVINO's converter reports to an analytics service when it is imported. We need neither.
 sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
-import openvino
+import openvino  # noqa: E402
 
 
 class CpuRuntime:

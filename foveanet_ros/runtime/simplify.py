@@ -17,7 +17,7 @@ def simplify(model: onnx.ModelProto, half: bool) -> onnx.ModelProto:
     """With `half`, the graph computes in FP16 between FP32 inputs and outputs: TensorRT 11 has no flag for that."""
     graph = model.graph
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    nodes = _fold_batch_norms(_fold_constants(model, constants), constants)
+    nodes = _fold_prelus(_fold_batch_norms(_fold_constants(model, constants), constants), constants)
     if half:
         nodes = _to_half(graph, nodes, constants)
     used, live = {value.name for value in graph.output}, []
@@ -84,6 +84,35 @@ def _fold_batch_norms(nodes: list[NodeProto], constants: Constants) -> list[Node
             kept.append(helper.make_node("Mul", [source, weight], [f"{target}.scaled"]))
             kept.append(helper.make_node("Add", [f"{target}.scaled", bias], [target]))
     return kept
+
+
+def _fold_prelus(nodes: list[NodeProto], constants: Constants) -> list[NodeProto]:
+    """TensorRT fuses a ReLU into a convolution, but not a PReLU, and ENet's time is the count of its kernels.
+
+    PReLU(x) is ReLU(x) - slope * ReLU(-x). So the convolution before it also emits -x, and the one after it takes both.
+    """
+    producers = {name: node for node in nodes for name in node.output}
+    readers = {name: node for node in nodes for name in node.input}
+    uses = Counter(name for node in nodes for name in node.input)
+
+    def extend(conv: NodeProto, slot: int, axis: int, factor: Any) -> None:
+        values, conv.input[slot] = constants[conv.input[slot]], f"{conv.output[0]}.{slot}.{axis}"
+        factor = np.reshape(factor, (-1,) + (1,) * (values.ndim - axis - 1))
+        constants[conv.input[slot]] = np.concatenate([values, values * factor], axis).astype(np.float32)
+
+    for node in nodes:
+        if node.op_type == "PRelu" and uses[node.input[0]] == uses[node.output[0]] == 1:
+            before, after = producers.get(node.input[0]), readers[node.output[0]]
+            if before and _is_dense_conv(before) and _is_dense_conv(after):
+                for slot in range(1, len(before.input)):
+                    extend(before, slot, 0, -1)
+                extend(after, 1, 1, -constants[node.input.pop()])
+                node.op_type = "Relu"
+    return nodes
+
+
+def _is_dense_conv(node: NodeProto) -> bool:
+    return node.op_type == "Conv" and all(a.i == 1 for a in node.attribute if a.name == "group")
 
 
 def _to_half(graph: onnx.GraphProto, nodes: list[NodeProto], constants: Constants) -> list[NodeProto]:

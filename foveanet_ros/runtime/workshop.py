@@ -23,6 +23,7 @@ from foveanet_ros.settings import Precision
 
 log = logging.getLogger(__name__)
 RECIPE = 1  # Raise this when `simplify` or `builder` changes what an engine computes.
+MAX_BUILDERS = 3  # They take turns on the GPU, so more of them only disturb each other's timings.
 BYTES_PER_BUILDER = 3 << 30
 PROGRESS_SECONDS = 15
 
@@ -34,7 +35,7 @@ class Workshop:
             raise BackendError(f"FOVEANET_BUILD_LEVEL is {level!r}. Set it to a number from 0 to 5, or unset it.")
         self.cache = EngineCache(platform)
         self._library, self._precision, self._level = library, precision, int(level)
-        builders = min(os.cpu_count() or 1, psutil.virtual_memory().available // BYTES_PER_BUILDER)
+        builders = min(MAX_BUILDERS, os.cpu_count() or 1, psutil.virtual_memory().available // BYTES_PER_BUILDER)
         self._pool = ThreadPoolExecutor(max(1, builders), "engine-builder")
         self._names: dict[Stage, str] = {}
         self._builds: dict[Stage, Future[None]] = {}
@@ -89,7 +90,7 @@ class Workshop:
     def _build_all(self, missing: Collection[Stage]) -> None:
         with self._lock:
             self._check_open()
-            for stage in sorted(missing, key=lambda stage: not stage.is_network):  # The slow ones first.
+            for stage in sorted(missing, key=_urgency):
                 if stage not in self._builds or self._builds[stage].done():
                     self._builds[stage] = self._pool.submit(self._build, stage)
             builds, start = {self._builds[stage]: stage for stage in missing}, time.monotonic()
@@ -107,8 +108,9 @@ class Workshop:
             future.result()
 
     def _build(self, stage: Stage) -> None:
-        name, timings_name = self.file_name(stage), f"{self._label(stage)}.timings"
-        with self.cache.building(name, self._check_open):
+        # The two branches have the same layers, so the second waits for the first and takes its timings.
+        name, timings_name = self.file_name(stage), f"{self._label(stage).replace('fovea', 'coarse')}.timings"
+        with self.cache.building(timings_name, self._check_open):
             if self.cache.read(name) is None:  # Another process may have built it while we waited.
                 half = stage.is_network and self._precision == "fp16"
                 order = Order(self._library, stage, half, self._level, self.cache.read(timings_name) or b"")
@@ -151,3 +153,8 @@ class Workshop:
                 raise BackendError(f"TensorRT could not build {order.stage}: {cause}\nRun `foveanet doctor`.")
         engine, timings = pickle.loads(reply)
         return engine, timings
+
+
+def _urgency(stage: Stage) -> tuple[bool, bool]:
+    """The slow builds start first, but for the one that only waits for its twin."""
+    return stage.path.stem == "fovea", not stage.is_network

@@ -23,7 +23,7 @@ _EXAMPLE = Layout.fit(200, 110, [(168, 120)])
 
 
 def export(network: FoveaNet, folder: Path) -> None:
-    """The graphs take any camera size and any working size. They are checked by `verify.compare`."""
+    """The graphs take any camera size and any working size. They are checked by `verify`."""
     network.save(folder)
     network = FoveaNet.load(folder)
     stored = {}

@@ -21,6 +21,7 @@ CHECKPOINT_SECONDS = 120
 REPORTS = 100  # Points on a stage's loss curve.
 UNTIMED_STEPS = 3  # These compile and tune kernels.
 MAX_GRADIENT = 2.0
+DIVERGED = 50  # Times the first losses.
 _REMEMBERED = "step", "seconds", "losses", "before"
 
 
@@ -38,6 +39,7 @@ class Loop:
         self.loss: Any = stage.loss
         if self.plan.compile and self.worker.device.type == "cuda":
             self.loss = torch.compile(stage.loss, mode="reduce-overhead", dynamic=False)
+        self.start = {key: value.clone() for key, value in stage.learner.state_dict().items() if self.plan.keep}
         self.step, self.seconds = 0, 0.0
         self.losses: list[float] = []
         self.before: Figures = {}
@@ -79,6 +81,16 @@ class Loop:
             torch.backends.cudnn.benchmark = False
             self.stage.learner.eval().zero_grad()
         self.worker.average_statistics(self.stage.learner)
+
+    def blend_with_start(self) -> None:
+        """The average of a fine-tuned network and its start often beats both (Wortsman et al., 2022)."""
+        trained = self.stage.learner.state_dict()
+        blended = {
+            key: trained[key].lerp(value, self.plan.keep)
+            for key, value in self.start.items()
+            if value.is_floating_point()
+        }
+        self.stage.learner.load_state_dict(trained | blended)
 
     def validate(self) -> Figures:
         self.stage.learner.eval()
@@ -127,6 +139,8 @@ class Loop:
         return reported
 
     def _record(self, loss: float) -> None:
-        if not np.isfinite(loss):
-            raise FoveaNetError(f"The loss became {loss} by step {self.step}. Train again with a lower `rate`.")
+        if not np.isfinite(loss) or (len(self.losses) >= 5 and loss > DIVERGED * max(self.losses[:5])):
+            raise FoveaNetError(
+                f"The loss became {loss:.3g} by step {self.step}. Train again with a lower `rate`, or without `compile`."
+            )
         self.losses.append(loss)

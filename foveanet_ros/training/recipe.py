@@ -59,6 +59,7 @@ class Plan(Strict):
     backbone_rate: PositiveFloat | None = None  # By default, `rate`.
     weight_decay: NonNegativeFloat = 0.05
     schedule: Literal["linear", "thirds"] = "linear"
+    keep: Fraction = 0.0  # The starting weights' share in the result.
     compile: bool = False  # On a GPU: a minute or two at the start, for faster steps.
 
     @model_validator(mode="after")

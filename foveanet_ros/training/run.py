@@ -95,6 +95,7 @@ def _run_stage(name: str, stage: Stage, record: Record, folder: Path) -> None:
     loop.run()
     if leads:
         loop.save()
+        loop.blend_with_start()
         stage.save(folder)
         after = _report(f"{name} after {loop.step} steps", loop.validate())
         record.finished[name] = Outcome(

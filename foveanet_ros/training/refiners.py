@@ -1,0 +1,108 @@
+"""The refiners' stage: their settings are learned through mean-field inference, over the frozen networks."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from foveanet_ros.model.eager import EagerPipeline
+from foveanet_ros.model.layers import resize
+from foveanet_ros.pipeline import STEPS
+from foveanet_ros.settings import Mode
+from foveanet_ros.training.augment import vary
+from foveanet_ros.training.crops import Crop, cut, pick
+from foveanet_ros.training.frames import Frames
+from foveanet_ros.training.stage import Batch, Figures, Stage
+
+TEMPERATURE = 0.4  # Of the softmax that stands in for the argmax.
+SURVEYED = 12  # Frames of each split from which the classes' IoU is estimated.
+VALIDATED = 30  # Frames of each val split.
+SLOWER = {"embed": 0.03, "merge": 0.2}  # These are plain weights. All else is a logarithm, and has farther to go.
+_RAW, _REFINED = {"raw": "scores"}, {"plain CRF": "plain_scores", "refined": "refined_scores"}
+
+
+class RefinersStage(Stage):
+    """Also draws from the val splits: the networks know their training frames too well to make typical mistakes."""
+
+    def prepare(self) -> nn.Module:
+        self.network.eval()
+        self.classes = torch.arange(1, len(self.network.manifest.classes) + 1, device=self.worker.device)
+        splits = [(name, frames) for split in (self.train, self.val) for name, frames in split.items()]
+        self.splits = [frames for _, frames in splits if frames.dataset.has_labels]
+        labelled = [name for name, frames in splits if frames.dataset.has_labels]
+        self.shares = np.array([self.plan.data[name] / labelled.count(name) for name in labelled])
+        with torch.no_grad():
+            surveys = [self._survey(frames, SURVEYED, _RAW) for frames in self.splits]
+        self.iou = {
+            mode: _iou(torch.stack([one[mode, "raw"] for one in surveys]).sum(0)).nan_to_num(0.5) for mode in STEPS
+        }
+        return self.network.refiners
+
+    def rates(self) -> Iterator[tuple[nn.Parameter, float]]:
+        for name, parameter in self.learner.named_parameters():
+            yield parameter, self.plan.rate * next((share for key, share in SLOWER.items() if key in name), 1)
+
+    def draw(self, rng: np.random.Generator, progress: float) -> Batch:
+        """For each frame: its pixels, its labels, and each class's usual share of a frame in its set."""
+        batch = []
+        for _ in range(self.plan.batch):
+            frames = self.splits[pick(rng, self.shares)]
+            index = int(rng.integers(len(frames)))
+            size = np.array(frames.summaries[index].size)
+            half = size / 2 / max(1, rng.uniform(*self.plan.zoom))
+            crop = Crop(frames, index, rng.uniform(half, size - half), half * (rng.choice([-1, 1]), 1))
+            planes = cut([crop], size.tolist())
+            shares = torch.from_numpy(frames.counts.sum(0) / frames.counts.sum()).to(planes)
+            batch += [(255 * vary(planes[:, :3] / 255, self.plan.vary)).round().byte(), planes[:, 3:4], shares]
+        return tuple(batch)
+
+    def loss(self, *batch: Tensor) -> Tensor:
+        """To first order, the points of mIoU that a whole data set loses if these frames stand for it."""
+        total = torch.zeros((), device=self.worker.device)
+        for pixels, labels, shares in zip(batch[::3], batch[1::3], batch[2::3], strict=True):
+            for (mode, _), (scores, truth) in self._run(pixels, labels, _REFINED):
+                guess = (scores / TEMPERATURE).softmax(1) * truth.amax(1, keepdim=True)
+                found, invented = ((guess * part).mean((0, 2, 3)) for part in (truth, 1 - truth))
+                missed, iou = truth.mean((0, 2, 3)) - found, self.iou[mode]
+                total = total + 100 * ((missed + iou * invented) * iou / (shares + 1e-3)).mean()
+        return total / (4 * self.plan.batch)
+
+    def validate(self) -> Figures:
+        return {
+            f"{name} {mode} {method} mIoU": 100 * _iou(confusion).nanmean().item()
+            for name, frames in self.val.items()
+            if frames.dataset.has_labels
+            for (mode, method), confusion in self._survey(frames, VALIDATED, _RAW | _REFINED).items()
+        }
+
+    def _survey(self, frames: Frames, count: int, methods: Mapping[str, str]) -> dict[tuple[Mode, str], Tensor]:
+        """A confusion matrix for each mode and method, over frames spread across the split."""
+        confusions: dict[tuple[Mode, str], Tensor] = {}
+        for index in np.unique(np.linspace(0, len(frames) - 1, count).astype(int)).tolist():
+            planes = frames.planes([index])[0][None]
+            for key, (scores, truth) in self._run(planes[:, :3], planes[:, 3:4], methods):
+                guess = F.one_hot(scores[0].max(0).indices.flatten(), len(self.classes)).float()
+                confusions[key] = confusions.get(key, 0) + truth[0].flatten(1) @ guess
+        return confusions
+
+    def _run(
+        self, pixels: Tensor, labels: Tensor, methods: Mapping[str, str]
+    ) -> Iterator[tuple[tuple[Mode, str], tuple[Tensor, Tensor]]]:
+        """The node's own pipeline on one frame: each method's scores at stride 2, and the one-hot truth."""
+        layout = self.view.layout(pixels.shape[3], pixels.shape[2])
+        height, width = layout.content_height // 2, layout.content_width // 2
+        truth = (
+            F.interpolate(labels.float(), (height, width), mode="nearest-exact") == self.classes[:, None, None]
+        ).float()
+        for mode in STEPS:
+            pipeline = EagerPipeline(self.network, layout, mode).to(self.worker.device)
+            tensors = pipeline.tensors(pixels.permute(0, 2, 3, 1), list(methods.values()))
+            for method, name in methods.items():
+                scores = resize(tensors[name], (layout.height // 2, layout.width // 2))
+                yield (mode, method), (scores[..., :height, :width], truth)
+
+
+def _iou(confusion: Tensor) -> Tensor:
+    return confusion.diag() / (confusion.sum(0) + confusion.sum(1) - confusion.diag())

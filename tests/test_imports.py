@@ -1,0 +1,41 @@
+"""Imports point one way."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import foveanet_ros
+
+PACKAGE = Path(foveanet_ros.__file__).resolve().parent
+TORCH_USERS = "model/", "training/", "evaluation/benchmark/pytorch.py"
+ONLY_IN = {
+    "torch": TORCH_USERS,
+    "timm": TORCH_USERS,
+    "foveanet_ros.model": (*TORCH_USERS, "cli/export.py"),
+    "rclpy": ("ros/",),
+    "tensorrt": ("runtime/gpu.py",),
+    "pycuda": ("runtime/gpu.py",),
+    "openvino": ("runtime/cpu.py",),
+    "foveanet_ros.cli": ("cli/", "__main__.py", "ros/", "evaluation/benchmark/bag.py"),
+    "foveanet_ros.segmenter": ("__init__.py", "stream.py", "batch/", "cli/", "evaluation/", "ros/", "training/"),
+}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("module", ONLY_IN)
+def test_a_module_is_imported_only_where_it_belongs(module):
+    importers = [
+        path.relative_to(PACKAGE).as_posix()
+        for path in PACKAGE.rglob("*.py")
+        if any(f"{name}.".startswith(f"{module}.") for name in imports(path))
+    ]
+    assert importers
+    assert [path for path in importers if not path.startswith(ONLY_IN[module])] == []
