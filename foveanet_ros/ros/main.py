@@ -11,11 +11,13 @@ from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.ros import heap
 from foveanet_ros.ros.node import SUCCESS, FoveaNetNode
 from foveanet_ros.ros.worker import Worker
 
 
 def main() -> int:
+    heap.share_between_threads()
     # rclpy's own handlers would shut the context down under the cameras' threads.
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):

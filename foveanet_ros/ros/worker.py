@@ -9,6 +9,7 @@ from foveanet_ros.errors import FoveaNetError, FrameError
 from foveanet_ros.frame import Frame, Pixels
 from foveanet_ros.media.encodings import decode
 from foveanet_ros.result import Output, Result
+from foveanet_ros.ros import heap
 from foveanet_ros.ros.governor import Governor
 from foveanet_ros.ros.health import Health
 from foveanet_ros.ros.lookout import Lookout
@@ -44,6 +45,7 @@ class Worker(threading.Thread):
         self._segmenter, self._ego_mask, self._outputs = segmenter, ego_mask, outputs
         self._stream: Stream | None = None
         self._prepared: object = None
+        self._loaded: object = None
         self._episode = 0
 
     def run(self) -> None:
@@ -74,6 +76,9 @@ class Worker(threading.Thread):
         names = self._outputs.subscribed(job.activation)
         if wanted := self._outputs.needs(names, job.settings.refine):
             self._segment(job, frame, names, wanted)
+            if engines != self._loaded:
+                self._loaded = engines
+                heap.trim()
         if "camera_info" in names:
             self._outputs.publish_calibration(job.activation, job.message.header, frame)
         self.lookout.see(frame, time.monotonic())
