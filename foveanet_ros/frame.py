@@ -26,6 +26,11 @@ def check_size(width: int, height: int) -> None:
         )
 
 
+def copy(pixels: Pixels, out: Pixels | None = None) -> Pixels:
+    """Thresholding at zero changes nothing, and unlike a plain copy it is spread over the cores."""
+    return np.asarray(cv2.threshold(pixels, 0, 0, cv2.THRESH_TOZERO, dst=out)[1], np.uint8)
+
+
 @dataclass(frozen=True)
 class Frame:
     """`pixels` may be a view of a message. `conversion` is OpenCV's code from them to RGB, if they need one.
@@ -62,7 +67,7 @@ class Frame:
         if out is None:
             out = np.empty((self.height, self.width, 3), np.uint8)
         if self.conversion is None:
-            np.copyto(out, self.pixels)
+            copy(self.pixels, out)
         else:
             cv2.cvtColor(self.pixels, self.conversion, dst=out)
         return out

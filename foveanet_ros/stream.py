@@ -8,7 +8,7 @@ import numpy as np
 
 from foveanet_ros import geometry
 from foveanet_ros.errors import BackendError, FoveaNetError
-from foveanet_ros.frame import Frame, Pixels
+from foveanet_ros.frame import Frame, Pixels, copy
 from foveanet_ros.geometry import Floats
 from foveanet_ros.layout import Layout
 from foveanet_ros.pipeline import STEPS, steps_for
@@ -64,6 +64,8 @@ class Stream:
             if depth is not None:
                 program.inputs["depth"][:] = geometry.to_cells(np.asarray(depth, np.float32), layout)
             for phase, arrays in enumerate(program.run(requests)):
+                if "window" in arrays:
+                    self._window = arrays["window"].copy() if aim is None else None
                 fields |= self._read(arrays, wanted, layout)
                 result = Result(mode, self._segmenter.backend, time.perf_counter() - start, **fields)
                 if on_mask and phase == 0:
@@ -111,19 +113,19 @@ class Stream:
 
     def _program(self, frame: Frame, mode: Mode, requests: Requests) -> tuple[Layout, Program]:
         segmenter, size = self._segmenter, (frame.width, frame.height)
+        outgoing: dict[Mode, Program] = {}
         if self._layout is None or self._layout[:2] != size:
-            self.close()
-            self._layout = segmenter.layout(*size)
+            self._layout, self._window, self._programs, outgoing = segmenter.layout(*size), None, {}, self._programs
         if mode not in self._programs:
             segmenter.prepare(*size)
             constants = geometry.ego_tensors(self._ego_mask, self._layout)
             self._programs[mode] = segmenter.runtime.program(segmenter.plan(self._layout, mode), constants)
         self._programs[mode].load(requests)
+        for program in outgoing.values():  # Only now, so that engines which both sizes use stay loaded.
+            program.close()
         return self._layout, self._programs[mode]
 
     def _read(self, arrays: Arrays, wanted: frozenset[Output], layout: Layout) -> dict[str, Any]:
-        if "window" in arrays:
-            self._window = arrays["window"].copy()
         return {
             output.value: self._convert(output, arrays[_TENSOR[output]], layout)
             for output in wanted
@@ -139,4 +141,4 @@ class Stream:
             case Output.BOXES:
                 return geometry.boxes(array, layout, self._segmenter.manifest.road_users)
             case _:
-                return array[0, 0].copy()
+                return copy(array[0, 0])

@@ -180,3 +180,20 @@ print(*sys.modules)
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "openvino" in loaded
     assert not {"torch", "rclpy", "openvino_telemetry"} & set(loaded)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_frame_is_copied_exactly_whatever_its_strides(seed):
+    rng = np.random.default_rng(seed)
+    whole = rng.integers(0, 256, (*rng.choice([1, 2, 4, 7, 700], 2), 4), np.uint8)
+    pixels = whole[:: rng.choice([1, -1, 2]), :: rng.choice([1, -1, 2]), :3]
+    out = np.empty(pixels.shape, np.uint8)
+    Frame(pixels).rgb(out)
+    assert np.array_equal(out, pixels)
+
+
+def test_the_fovea_is_free_again_after_an_aim(tiny):
+    stream = tiny.stream()
+    free, aimed = stream.segment(PICTURE).fovea, stream.segment(PICTURE, aim=(0, 0)).fovea
+    assert (aimed.x, aimed.y) == (0, 0)
+    assert stream.segment(PICTURE).fovea == free

@@ -1,9 +1,9 @@
 """Publishes a bag, a video or a folder of images as camera topics. A bag's camera_info and TF go along."""
 
 import argparse
-import math
 from pathlib import Path
 
+from foveanet_ros.cli.numbers import positive
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.media.images import DEFAULT_FRAME_RATE
 from foveanet_ros.media.inputs import kind_of, open_recording
@@ -56,9 +56,3 @@ def run(arguments: argparse.Namespace) -> int:
         player.flush()
     print(f"Played {frames} frames.")
     return 1 if player.unreadable else 0
-
-
-def positive(text: str) -> float:
-    if not 0 < (number := float(text)) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text} is not a number above 0")
-    return number

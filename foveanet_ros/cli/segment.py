@@ -23,7 +23,7 @@ from foveanet_ros.batch.worker import Worker
 from foveanet_ros.cli.options import add_settings, needs_extra, read_settings
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.manifest import Manifest, model_folder
-from foveanet_ros.ros.ego_mask import read_ego_mask
+from foveanet_ros.media.ego_mask import read_ego_mask
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.topics import TOPICS
 

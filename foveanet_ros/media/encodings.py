@@ -78,45 +78,47 @@ def decode_image(message: Any) -> Frame:
     sample = np.dtype(f"{'>' if message.is_bigendian else '<'}u{layout.sample_bytes}")
     strides = (step, layout.channels * sample.itemsize, sample.itemsize)
     samples: NDArray[Any] = np.ndarray((rows, width, layout.channels), sample, message.data, strides=strides)
-    return Frame(_to_8_bits(samples), layout.conversion)
+    return Frame(to_8_bits(samples), layout.conversion)
 
 
 def decode_compressed(message: Any) -> Frame:
     """image_transport writes formats such as `rgb8; jpeg compressed bgr8`: the camera's encoding, then the file's."""
     _refuse_depth(message)
-    samples = _decompress(message.data, f"The compressed frame ({message.format!r})")
+    samples = decompress(message.data, f"The compressed frame ({message.format!r})")
     camera, _, stored = message.format.lower().partition(";")
     order = _OPENCV_ORDER[samples.shape[2]]
     if order == "mono" and camera.startswith("bayer_") and camera in LAYOUTS:
         order = camera.rstrip("816")
     elif "compressed rgb" in stored:
         order = order.replace("bgr", "rgb")
-    return Frame(_to_8_bits(samples), _AT_8_OR_16_BITS[order].conversion)
+    return Frame(to_8_bits(samples), _AT_8_OR_16_BITS[order].conversion)
 
 
-def _decompress(data: Any, name: str) -> NDArray[Any]:
+def decompress(data: Any, name: str, flags: int = cv2.IMREAD_UNCHANGED) -> NDArray[Any]:
     """Gives (height, width, channels), in OpenCV's order."""
     file = io.BytesIO(data)
     try:
         # A small file can claim a huge picture, and only Pillow tells the size without decoding it.
-        header = Image.open(file, formats=("JPEG", "PNG", "TIFF", "WEBP", "BMP"))
+        header = Image.open(file, formats=("JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM"))
         check_size(*header.size)
         # Some releases of OpenCV make up the rest of a JPEG whose end marker is missing.
         whole = header.format != "JPEG" or b"\xff\xd9" in file.read()
-        samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED) if whole else None
+        samples = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if whole else None
     except Image.DecompressionBombError:
         raise FrameError(f"{name} is over the limit of {MAX_SIDE} pixels a side. Scale it down first.") from None
     except (OSError, ValueError, cv2.error):
         samples = None
     if samples is None:
-        raise FrameError(f"{name} is truncated, or is no JPEG, PNG, TIFF, WebP or BMP. Check the camera driver.")
+        raise FrameError(f"{name} is truncated, or is no JPEG, PNG, TIFF, WebP, BMP or PPM. Check where it came from.")
     samples = np.atleast_3d(samples)
     if samples.dtype not in (np.uint8, np.uint16) or samples.shape[2] not in _OPENCV_ORDER:
-        raise FrameError(f"{name} holds {samples.shape[2]} channels of {samples.dtype}. Use a colour or grey camera.")
+        raise FrameError(
+            f"{name} holds {samples.shape[2]} channels of {samples.dtype}. Use 8 or 16 bits of colour or grey."
+        )
     return samples
 
 
-def _to_8_bits(samples: NDArray[Any]) -> Pixels:
+def to_8_bits(samples: NDArray[Any]) -> Pixels:
     """A message does not say how many of its 16 bits the sensor fills, so the brightest sample does."""
     if samples.itemsize == 1:
         return samples

@@ -9,7 +9,7 @@ from geometry_msgs.msg import PointStamped
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
 
-from foveanet_ros.ros.ego_mask import read_ego_mask
+from foveanet_ros.media.ego_mask import read_ego_mask
 from foveanet_ros.ros.inputs import Input
 from foveanet_ros.ros.outputs import CAMERA_INFO, Outputs
 from foveanet_ros.ros.parameters import Parameters

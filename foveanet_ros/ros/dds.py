@@ -11,7 +11,14 @@ PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES
 MALLOC = {"MALLOC_TRIM_THRESHOLD_": "268435456", "MALLOC_MMAP_THRESHOLD_": "33554432"}
 
 _FOUND_BY_NAME = ("DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml")
-_WAYS_OUT = ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "CYCLONEDDS_URI")
+_WAYS_OUT = (
+    "ROS_STATIC_PEERS",
+    "ROS_DISCOVERY_SERVER",
+    "ROS_SUPER_CLIENT",
+    "ROS_LOCALHOST_ONLY",
+    "FASTDDS_ENVIRONMENT_FILE",
+    "FASTDDS_BUILTIN_TRANSPORTS",
+)
 
 
 def own_profile(environment: Mapping[str, str]) -> Path | None:
@@ -30,11 +37,18 @@ def large_frame_settings(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def loopback_environment() -> dict[str, str]:
-    """This process's environment, changed so that ROS stays on this computer and out of the default domain."""
+    """This process's environment, changed so that ROS stays on this computer and in a domain of its own."""
+    profile = _profile("loopback")
+    Path(profile[PROFILE_VARIABLES[0]]).stat()  # Without it, Fast DDS would use every interface.
     kept = {name: value for name, value in os.environ.items() if name not in _WAYS_OUT}
-    humble = {"ROS_LOCALHOST_ONLY": "1"} if kept.get("ROS_DISTRO") == "humble" else {}
-    local = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": str(1 + os.getpid() % 100)}
-    return MALLOC | kept | humble | local | _profile("loopback")
+    domain = 1 + os.getpid() % 100
+    local = {
+        "RMW_IMPLEMENTATION": "rmw_fastrtps_cpp",
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",  # LOCALHOST adds a transport that binds every interface.
+        "SKIP_DEFAULT_XML_FILE": "1",
+        "ROS_DOMAIN_ID": str(domain + (str(domain) == kept.get("ROS_DOMAIN_ID"))),
+    }
+    return MALLOC | kept | local | profile
 
 
 def _profile(name: str) -> dict[str, str]:

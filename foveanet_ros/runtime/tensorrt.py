@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from foveanet_ros.errors import BackendError
 from foveanet_ros.pipeline import Step, phases_for, steps_for
@@ -67,11 +67,18 @@ class Engine:
     loader: Any  # Must outlive it.
 
 
+class _Phase(NamedTuple):
+    uploads: Collection[str]
+    graph: Any
+    downloads: Collection[str]
+    done: Any
+
+
 @dataclass
 class _Holdings:
     """All that a program has on the GPU. It must be freed with the context current, in this order."""
 
-    graphs: dict[Requests, list[tuple[Any, Any]]] = field(default_factory=dict)  # Per phase, with its end's event.
+    phases: dict[Requests, list[_Phase]] = field(default_factory=dict)
     contexts: dict[Step, Any] = field(default_factory=dict)
     engines: dict[Step, Engine] = field(default_factory=dict)
     device: dict[str, Any] = field(default_factory=dict)
@@ -80,9 +87,8 @@ class _Holdings:
 
     def free(self, gpu: Gpu) -> None:
         with suppress(BackendError), gpu.setup_lock, gpu.current():
-            for phases in self.graphs.values():
-                for graph, _ in phases:
-                    gpu.destroy(graph)
+            for graph in [phase.graph for phases in self.phases.values() for phase in phases]:
+                gpu.destroy(graph)
             for holding in vars(self).values():
                 holding.clear()
 
@@ -93,7 +99,9 @@ class TensorRTProgram:
         self._free = weakref.finalize(self, self._held.free, self._gpu)
         with self._gpu.setup_lock, self._gpu.current():
             stream = self._held.streams[None] = self._gpu.stream()
-            self.inputs = {name: self._host(name) for name in PER_FRAME_INPUTS}
+            self.inputs = self._held.host
+            for name in PER_FRAME_INPUTS:
+                self._host(name)
             for name, values in constants.items():
                 self._host(name)[:] = values
                 self._gpu.cuda.memcpy_htod_async(self._device(name), self._host(name), stream)
@@ -101,7 +109,7 @@ class TensorRTProgram:
 
     def load(self, requests: Requests) -> None:
         held = self._held
-        if requests in held.graphs:
+        if requests in held.phases:
             return
         phases = phases_for(requests, self._plan.steps)
         new = {step: self._plan.stages[step] for steps in phases for step in steps if step not in held.contexts}
@@ -110,24 +118,23 @@ class TensorRTProgram:
         with self._gpu.setup_lock, self._gpu.current():
             for step in new:
                 self._attach(step)
-            stream, captured = held.streams[None], []
-            for steps, tensors in zip(phases, requests, strict=True):
-                enqueue = partial(self._enqueue, steps, tensors)
-                enqueue()  # The first run allocates, which a capture must not.
-                stream.synchronize()
-                captured.append((self._gpu.capture(stream, enqueue), self._event()))
-            held.graphs[requests] = captured
+            held.phases[requests] = [self._capture(*phase) for phase in zip(phases, requests, strict=True)]
 
     def run(self, requests: Requests) -> Iterator[Arrays]:
-        gpu, stream, phases = self._gpu, self._held.streams[None], self._held.graphs[requests]
+        gpu, held = self._gpu, self._held
+        stream = held.streams[None]
         with gpu.current():
-            for graph, done in phases:
-                gpu.launch(graph, stream)
-                done.record(stream)
-        for tensors, (_, done) in zip(requests, phases, strict=True):
+            for phase in held.phases[requests]:
+                for name in phase.uploads:  # Outside the graph, so that they travel while it is being launched.
+                    gpu.cuda.memcpy_htod_async(held.device[name], held.host[name], stream)
+                gpu.launch(phase.graph, stream)
+                for name in phase.downloads:
+                    gpu.cuda.memcpy_dtoh_async(held.host[name], held.device[name], stream)
+                phase.done.record(stream)
+        for phase in held.phases[requests]:
             with gpu.current():
-                done.synchronize()
-            yield {name: self._held.host[name] for name in tensors}
+                phase.done.synchronize()
+            yield {name: held.host[name] for name in phase.downloads}
 
     def profile(self, tensors: frozenset[str]) -> dict[Step, float]:
         gpu, stream, seconds = self._gpu, self._held.streams[None], {}
@@ -144,28 +151,29 @@ class TensorRTProgram:
         return seconds
 
     def close(self) -> None:
-        self.inputs = {}
         self._free()
 
-    def _enqueue(self, steps: Sequence[Step], tensors: Collection[str]) -> None:
+    def _capture(self, steps: Sequence[Step], downloads: Collection[str]) -> _Phase:
+        stream = self._held.streams[None]
+        self._enqueue(steps)  # The first run allocates, which a capture must not.
+        stream.synchronize()
+        for name in downloads:
+            self._host(name)
+        uploads = [name for name in PER_FRAME_INPUTS if any(name in step.inputs for step in steps)]
+        return _Phase(uploads, self._gpu.capture(stream, partial(self._enqueue, steps)), downloads, self._event())
+
+    def _enqueue(self, steps: Sequence[Step]) -> None:
         """Each step gets a stream of its own, and waits only for the steps that write its inputs."""
-        cuda, main = self._gpu.cuda, self._held.streams[None]
-        for name in PER_FRAME_INPUTS:
-            if any(name in step.inputs for step in steps):
-                cuda.memcpy_htod_async(self._device(name), self._host(name), main)
-        uploaded, written, finished = self._event().record(main), dict[str, Any](), []
+        main = self._held.streams[None]
+        start, written = self._event().record(main), dict[str, Any]()
         for step in steps:
             stream = self._held.streams[step]
-            for event in {written.get(name, uploaded) for name in step.inputs}:
+            for event in [written[name] for name in step.inputs if name in written] or [start]:
                 stream.wait_for_event(event)
             self._execute(step, stream)
             written |= dict.fromkeys(step.outputs, self._event().record(stream))
-        for name in tensors:  # On the writer's stream if it runs now, so that copies overlap the later steps.
-            stream = next((self._held.streams[step] for step in steps if name in step.outputs), main)
-            cuda.memcpy_dtoh_async(self._host(name), self._device(name), stream)
-        for step in steps:
-            finished.append(self._event().record(self._held.streams[step]))
-            main.wait_for_event(finished[-1])
+        for event in written.values():
+            main.wait_for_event(event)
 
     def _execute(self, step: Step, stream: Any) -> None:
         if not self._held.contexts[step].execute_async_v3(stream.handle):

@@ -26,7 +26,7 @@ def export(network: FoveaNet, folder: Path) -> None:
     """The graphs take any camera size and any working size. They are checked by `verify`."""
     network.save(folder)
     network = FoveaNet.load(folder)
-    stored = {}
+    stored: dict[int, dict[str, Any]] = {}
     for part, module in network.named_children():
         places = _places(folder / f"{part}.safetensors")
         stored |= {id(tensor): places[key] for key, tensor in weights(module).items()}

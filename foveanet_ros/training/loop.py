@@ -140,7 +140,5 @@ class Loop:
 
     def _record(self, loss: float) -> None:
         if not np.isfinite(loss) or (len(self.losses) >= 5 and loss > DIVERGED * max(self.losses[:5])):
-            raise FoveaNetError(
-                f"The loss became {loss:.3g} by step {self.step}. Train again with a lower `rate`, or without `compile`."
-            )
+            raise FoveaNetError(f"The loss became {loss:.3g} by step {self.step}. Lower `rate`, or turn `compile` off.")
         self.losses.append(loss)

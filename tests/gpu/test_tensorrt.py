@@ -51,7 +51,7 @@ def test_masks_match_the_cpu_on_real_frames(gpu, cpu, data, mode):
 
 @both_modes
 def test_masks_match_the_cpu_on_a_padded_frame(gpu, cpu, mode):
-    assert_agree(gpu, cpu, [render(10, 641, 431).image], mode)
+    assert_agree(gpu, cpu, [render(10, 641, 501).image], mode)
 
 
 @both_modes

@@ -16,7 +16,7 @@ import pytest
 import yaml
 from filelock import FileLock, Timeout
 
-from foveanet_ros.resources import resource
+from foveanet_ros.ros.dds import loopback_environment
 from foveanet_ros.sample import render
 from foveanet_ros.topics import IMAGE, TOPICS, image_fields
 
@@ -34,13 +34,11 @@ def ros():
     from rclpy.signals import SignalHandlerOptions
 
     with _free_domain() as domain, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("ROS_DOMAIN_ID", str(domain))
-        patch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
-        patch.setenv("RMW_IMPLEMENTATION", "rmw_fastrtps_cpp")
-        for name in ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"):
-            patch.setenv(name, str(resource("config") / "fastdds_loopback.xml"))
-        for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
-            patch.delenv(name, raising=False)
+        environment = loopback_environment() | {"ROS_DOMAIN_ID": str(domain)}
+        for name in os.environ.keys() - environment.keys():
+            patch.delenv(name)
+        for name in environment.keys() - {"PYTEST_CURRENT_TEST"}:
+            patch.setenv(name, environment[name])
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         yield rclpy
         rclpy.shutdown()

@@ -45,7 +45,9 @@ def test_the_demo_stays_on_loopback_whatever_the_shell_says(monkeypatch):
     monkeypatch.setenv("ROS_STATIC_PEERS", "localhost")
     monkeypatch.setenv(dds.PROFILE_VARIABLES[0], "mine.xml")
     environment = dds.loopback_environment()
-    assert environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
+    assert (
+        environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "SYSTEM_DEFAULT"
+    )  # So that only the profile's transports exist.
     assert "ROS_STATIC_PEERS" not in environment
     assert profiles(environment) == {"fastdds_loopback.xml"}
 

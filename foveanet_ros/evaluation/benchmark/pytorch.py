@@ -4,14 +4,13 @@ import os
 from collections.abc import Callable
 from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
 from foveanet_ros.evaluation.benchmark.meters import processor, time_peer
-from foveanet_ros.frame import Pixels
+from foveanet_ros.frame import Pixels, copy
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import model_folder
 from foveanet_ros.model.eager import EagerPipeline
@@ -47,7 +46,7 @@ class _Replay:
 
     def __init__(self, module: nn.Module, case: Case) -> None:
         torch.backends.cudnn.benchmark = True
-        torch.set_float32_matmul_precision("high")  # TF32, as TensorRT has it.
+        torch.set_float32_matmul_precision("high")
         self._module, self._graph = module, torch.cuda.CUDAGraph()  # A graph does not keep its weights alive.
         self._host_frame = torch.zeros(case.height, case.width, 3, dtype=torch.uint8, pin_memory=True)
         self._host_mask = torch.zeros(case.height, case.width, dtype=torch.uint8, pin_memory=True)
@@ -61,11 +60,11 @@ class _Replay:
             self._mask = module(self._frame)
 
     def __call__(self, frame: Pixels) -> Pixels:
-        np.copyto(self._host_frame.numpy(), frame)
+        copy(frame, self._host_frame.numpy())
         self._frame.copy_(self._host_frame, non_blocking=True)
         self._graph.replay()
         self._host_mask.copy_(self._mask)  # Waits for the graph.
-        return self._host_mask.numpy().copy()
+        return copy(self._host_mask.numpy())
 
 
 def _fold_batch_norms(network: nn.Module) -> None:

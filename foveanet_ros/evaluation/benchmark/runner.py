@@ -24,7 +24,6 @@ from foveanet_ros.sample import render
 log = logging.getLogger(__name__)
 
 FRAMES = 6
-_DDS_OVERRIDES = "ROS_LOCALHOST_ONLY", "ROS_SUPER_CLIENT", "FASTDDS_ENVIRONMENT_FILE", "FASTDDS_BUILTIN_TRANSPORTS"
 _START_WORKER = f"import sys; sys.path.insert(0, sys.argv[1]); from {__package__}.worker import main; main(sys.argv[2])"
 
 
@@ -94,7 +93,7 @@ class Runner:
         job_file, job.launched = job.folder / "job.json", time.time()
         job_file.write_text(job.model_dump_json(), encoding="utf-8")
         command = [*self._pythons.get(name, [sys.executable]), "-c", _START_WORKER, str(job.folder), str(job_file)]
-        environment = _ros_environment(job.folder) if SUBJECTS[name].needs_ros else None
+        environment = loopback_environment() | {"ROS_LOG_DIR": str(job.folder)} if SUBJECTS[name].needs_ros else None
         worker = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=2, start_new_session=True)
         try:
             return worker.wait(None if self._deadline == math.inf else self._deadline - time.monotonic())
@@ -103,17 +102,3 @@ class Runner:
                 with suppress(ProcessLookupError, subprocess.TimeoutExpired):
                     os.killpg(worker.pid, number)
                     worker.wait(5)
-
-
-def _ros_environment(folder: Path) -> dict[str, str]:
-    """Fast DDS with the loopback profile, and nothing that would add to its transports."""
-    kept = {name: value for name, value in loopback_environment().items() if name not in _DDS_OVERRIDES}
-    Path(kept["FASTRTPS_DEFAULT_PROFILES_FILE"]).stat()  # Without it, Fast DDS would use every interface.
-    if kept["ROS_DOMAIN_ID"] == os.environ.get("ROS_DOMAIN_ID", "").strip().lstrip("0"):
-        kept["ROS_DOMAIN_ID"] = str(int(kept["ROS_DOMAIN_ID"]) + 1)
-    return kept | {
-        "RMW_IMPLEMENTATION": "rmw_fastrtps_cpp",
-        "ROS_AUTOMATIC_DISCOVERY_RANGE": "SYSTEM_DEFAULT",  # LOCALHOST adds a transport that binds every interface.
-        "SKIP_DEFAULT_XML_FILE": "1",
-        "ROS_LOG_DIR": str(folder),
-    }

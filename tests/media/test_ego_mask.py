@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from foveanet_ros import FoveaNetError
-from foveanet_ros.ros.ego_mask import read_ego_mask
+from foveanet_ros.media.ego_mask import read_ego_mask
 
 BODY = np.mgrid[:48, :64].sum(axis=0) > 70
 WHITE = BODY.astype(np.uint8) * 255
