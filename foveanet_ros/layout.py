@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 CELL = 8  # Working pixels to one pixel of the heatmap.
-MAX_DECIDED_PIXELS = 2_500_000
+MAX_DECIDED_PIXELS = 1_000_000
 
 
 class Layout(NamedTuple):

@@ -30,11 +30,10 @@ stages:
     vary: 0.6
     optimiser: muon
     rate: 3.0e-3
-    weight_decay: 0.03
-    compile: true
+    weight_decay: 0.03  # No `compile`: with it, ENet's loss diverged on an H100 under PyTorch 2.11.
   fcn:
     data: *all
-    steps: 12000
+    steps: 4880
     batch: 16
     crop: [768, 576]
     zoom: [0.62, 1.6]
@@ -44,10 +43,11 @@ stages:
     optimiser: muon
     rate: 1.4e-3
     backbone_rate: 9.0e-4
+    keep: 0.4
     compile: true
   pen:
     data: {bdd100k: 14, kitti: 1, camvid: 1}
-    steps: 1000
+    steps: 711
     batch: 12
     crop: [1024, 576]
     zoom: [0.85, 1.25]
@@ -57,7 +57,7 @@ stages:
     rate: 3.0e-3
   detector:
     data: {bdd100k: 7, kitti: 1}
-    steps: 1500
+    steps: 1152
     batch: 16
     crop: [768, 448]
     zoom: [0.65, 1.4]
@@ -66,8 +66,10 @@ stages:
     optimiser: muon
     rate: 4.0e-3
   refiners:
-    data: {camvid: 1, kitti: 1}
-    steps: 300
+    data: {camvid: 5, kitti: 2, bdd100k: 2}
+    steps: 750
     batch: 1
-    rate: 0.03
+    zoom: [0.8, 1.4]
+    vary: 0.7
+    rate: 0.05
     weight_decay: 0

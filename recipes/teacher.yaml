@@ -17,7 +17,7 @@ data:
 stages:
   teacher:
     data: {camvid: 9, kitti: 4, bdd100k: 3}
-    steps: 3000
+    steps: 1053
     batch: 16
     crop: [448, 448]
     zoom: [0.45, 1.3]

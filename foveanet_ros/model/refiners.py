@@ -45,13 +45,15 @@ class PerspectiveCRF(nn.Module):
         super().__init__()
         self.crf = DenseCRFs(1, classes, TwoBranchFCN.FEATURES)
         self.floor = log_parameter(0.5)
+        self.heat_offset = log_parameter(0.05)  # Where heat is nearly zero, its noise would rule the ratio.
 
     def forward(
         self, scores: Tensor, image: Tensor, visible: Tensor, features: Tensor, heat: Tensor, boxes: Tensor
     ) -> Tensor:
         logits, superpixels = _reduce(scores, image, visible)
         position = superpixels.position * (SUPERPIXEL / 8)
-        pairs = spatial_support(position, finite(boxes), finite(heat).relu(), visible, self.floor.exp())
+        heat = finite(heat).relu() + self.heat_offset.exp()
+        pairs = spatial_support(position, finite(boxes), heat, visible, self.floor.exp())
         cells = pairs.shape[1]
         with_itself = pairs.flatten(1).index_select(1, torch.arange(cells, device=pairs.device) * (cells + 1))
         support = Support(pairs, superpixels.slice(with_itself[..., None]))

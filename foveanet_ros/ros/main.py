@@ -11,9 +11,9 @@ from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.ros import heap
 from foveanet_ros.ros.node import SUCCESS, FoveaNetNode
 from foveanet_ros.ros.worker import Worker
+from foveanet_ros.runtime import heap
 
 
 def main() -> int:

@@ -9,7 +9,6 @@ from foveanet_ros.errors import FoveaNetError, FrameError
 from foveanet_ros.frame import Frame, Pixels
 from foveanet_ros.media.encodings import decode
 from foveanet_ros.result import Output, Result
-from foveanet_ros.ros import heap
 from foveanet_ros.ros.governor import Governor
 from foveanet_ros.ros.health import Health
 from foveanet_ros.ros.lookout import Lookout
@@ -17,6 +16,7 @@ from foveanet_ros.ros.mailbox import Mailbox
 from foveanet_ros.ros.messages import make
 from foveanet_ros.ros.outputs import BEFORE_REFINING, Outputs
 from foveanet_ros.ros.parameters import NodeSettings
+from foveanet_ros.runtime import heap
 from foveanet_ros.segmenter import Segmenter, Stream
 from foveanet_ros.settings import Mode
 from foveanet_ros.topics import Segmented

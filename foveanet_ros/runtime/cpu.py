@@ -12,8 +12,10 @@ import numpy as np
 
 from foveanet_ros.errors import BackendError
 from foveanet_ros.pipeline import Step, phases_for, steps_for
+from foveanet_ros.runtime import heap
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.plan import PER_FRAME_INPUTS, Arrays, Plan, Requests
+from foveanet_ros.runtime.simplify import simplify
 from foveanet_ros.settings import Precision
 
 # OpenVINO's converter reports to an analytics service when it is imported. We need neither.
@@ -46,12 +48,16 @@ class CpuRuntime:
                     "ENABLE_CPU_PINNING": False,  # The cores are shared with decoding, DDS and other nodes.
                     "ENABLE_HYPER_THREADING": True,
                 }
-                model = self._core.read_model(stage.to_onnx().SerializeToString())
-                compiled = self._compiled[stage] = self._core.compile_model(model, "CPU", options)
+                compiled = self._compiled[stage] = self._core.compile_model(self._read(stage), "CPU", options)
             return compiled
 
     def close(self) -> None:
         """Nothing runs in the background."""
+
+    def _read(self, stage: Stage) -> Any:
+        """OpenVINO folds a network well by itself, but it would resize a picture to the size that it already has."""
+        model = stage.to_onnx() if stage.is_network else simplify(stage.to_onnx(), half=False)
+        return self._core.read_model(model.SerializeToString())
 
 
 class CpuProgram:
@@ -75,6 +81,8 @@ class CpuProgram:
                         for index, name in enumerate(names):
                             attach(index, openvino.Tensor(self._arrays[name], shared_memory=True))
                     self._loaded[step] = compiled, request
+                    self._run(step)  # Compiling and the first run leave more behind than a frame needs.
+                    heap.trim()
 
     def run(self, requests: Requests) -> Iterator[Arrays]:
         for tensors, steps in zip(requests, phases_for(requests, self._plan.steps), strict=True):

@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from foveanet_ros.model.eager import EagerPipeline
 from foveanet_ros.model.layers import resize
 from foveanet_ros.pipeline import STEPS
+from foveanet_ros.runtime.processor import processor
 from foveanet_ros.settings import Mode
 from foveanet_ros.training.augment import vary
 from foveanet_ros.training.crops import Crop, cut, pick
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.stage import Batch, Figures, Stage
 
-TEMPERATURE = 0.4  # Of the softmax that stands in for the argmax.
+TEMPERATURE = 0.2  # Of the softmax that stands in for the argmax.
 SURVEYED = 12  # Frames of each split from which the classes' IoU is estimated.
 VALIDATED = 30  # Frames of each val split.
 SLOWER = {"embed": 0.03, "merge": 0.2}  # These are plain weights. All else is a logarithm, and has farther to go.
@@ -28,6 +29,9 @@ class RefinersStage(Stage):
 
     def prepare(self) -> nn.Module:
         self.network.eval()
+        # The frozen networks are most of a step's time, and in the node they run in half precision too.
+        has_bf16 = self.worker.mixed_precision if self.worker.device.type == "cuda" else processor()[1]
+        self.half = torch.bfloat16 if has_bf16 and self.recipe.mixed_precision else None
         self.classes = torch.arange(1, len(self.network.manifest.classes) + 1, device=self.worker.device)
         splits = [(name, frames) for split in (self.train, self.val) for name, frames in split.items()]
         self.splits = [frames for _, frames in splits if frames.dataset.has_labels]
@@ -97,7 +101,7 @@ class RefinersStage(Stage):
             F.interpolate(labels.float(), (height, width), mode="nearest-exact") == self.classes[:, None, None]
         ).float()
         for mode in STEPS:
-            pipeline = EagerPipeline(self.network, layout, mode).to(self.worker.device)
+            pipeline = EagerPipeline(self.network, layout, mode, half=self.half).to(self.worker.device)
             tensors = pipeline.tensors(pixels.permute(0, 2, 3, 1), list(methods.values()))
             for method, name in methods.items():
                 scores = resize(tensors[name], (layout.height // 2, layout.width // 2))

@@ -87,10 +87,3 @@ def gpu_memory_mb() -> float | None:
         return sum(map(int, subprocess.check_output(command, timeout=20).splitlines())) * 2**20 / 1e6
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
-
-
-def processor() -> tuple[str, bool]:
-    """Its name, and whether it has bf16 arithmetic."""
-    text = Path("/proc/cpuinfo").read_text()
-    name = re.search(r"model name\s*: (.*)", text)
-    return name[1] if name else os.uname().machine, "bf16" in text

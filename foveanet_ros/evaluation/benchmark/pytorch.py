@@ -9,12 +9,13 @@ from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
-from foveanet_ros.evaluation.benchmark.meters import processor, time_peer
+from foveanet_ros.evaluation.benchmark.meters import time_peer
 from foveanet_ros.frame import Pixels, copy
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import model_folder
 from foveanet_ros.model.eager import EagerPipeline
 from foveanet_ros.model.network import FoveaNet
+from foveanet_ros.runtime.processor import processor
 
 
 def pipeline(job: Job, case: Case) -> Row:

@@ -17,8 +17,9 @@ import numpy as np
 import foveanet_ros
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.evaluation.benchmark.job import SUBJECTS, Case, Job, Row
-from foveanet_ros.evaluation.benchmark.meters import gpu_memory_mb, processor
+from foveanet_ros.evaluation.benchmark.meters import gpu_memory_mb
 from foveanet_ros.ros.dds import loopback_environment
+from foveanet_ros.runtime.processor import processor
 from foveanet_ros.sample import render
 
 log = logging.getLogger(__name__)
