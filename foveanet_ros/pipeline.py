@@ -14,10 +14,11 @@ class Step(NamedTuple):
     graph: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
+    lane: int = 0  # On a GPU, the lanes run side by side.
 
 
-def _step(graph: str, inputs: str, outputs: str) -> Step:
-    return Step(graph, tuple(inputs.split()), tuple(outputs.split()))
+def _step(graph: str, inputs: str, outputs: str, lane: int = 0) -> Step:
+    return Step(graph, tuple(inputs.split()), tuple(outputs.split()), lane)
 
 
 _LOOK = (
@@ -36,10 +37,10 @@ STEPS: dict[Mode, tuple[Step, ...]] = {
         *_LOOK,
         _step("zoom", "picture window", "zoomed"),
         _step("fovea", "zoomed", "fovea_logits"),
-        _step("coarse", "image", "coarse_logits features"),
+        _step("coarse", "image", "coarse_logits features", lane=1),
         _step("fuse", "coarse_logits fovea_logits window", "scores"),
-        _step("detector", "features", "box_logits box_sides"),
-        _step("boxes", "box_logits box_sides visible", "boxes"),
+        _step("detector", "features", "box_logits box_sides", lane=1),
+        _step("boxes", "box_logits box_sides visible", "boxes", lane=1),
         _step("perspective_crf", "scores image visible features heat boxes", "refined_scores"),
         _step("plain_crf_accurate", "scores image visible", "plain_scores"),
         _step("perspective_crf", "scores image visible features depth boxes", "depth_scores"),
@@ -49,7 +50,7 @@ STEPS: dict[Mode, tuple[Step, ...]] = {
     ),
     "fast": (
         *_LOOK,
-        _step("enet", "image", "scores features"),
+        _step("enet", "image", "scores features", lane=1),
         _step("hierarchy", "scores image visible features", "refined_scores"),
         _step("plain_crf_fast", "scores image visible", "plain_scores"),
         *_DECIDE,

@@ -31,4 +31,4 @@ stages:
   # The paper's detector is a Faster R-CNN, and it has no fast mode. These stages are ours.
   detector: {data: {cityscapes: 1}, epochs: 10, crop: [896, 896], rate: 0.002}
   enet: {data: {cityscapes: 1}, epochs: 200, crop: [896, 896], optimiser: muon, rate: 0.005}
-  refiners: {data: {cityscapes: 1}, steps: 300, batch: 1, rate: 0.03, weight_decay: 0}
+  refiners: {data: {cityscapes: 1}, steps: 1500, batch: 1, rate: 0.05, weight_decay: 0}

@@ -13,6 +13,7 @@ from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.runtime.cpu import CpuProgram
 from foveanet_ros.sample import render
+from foveanet_ros.training.datasets import DataSet
 
 both_modes = pytest.mark.parametrize("mode", ["accurate", "fast"])
 PICTURE = render(0, 200, 150).image
@@ -197,3 +198,16 @@ def test_the_fovea_is_free_again_after_an_aim(tiny):
     free, aimed = stream.segment(PICTURE).fovea, stream.segment(PICTURE, aim=(0, 0)).fovea
     assert (aimed.x, aimed.y) == (0, 0)
     assert stream.segment(PICTURE).fovea == free
+
+
+@both_modes
+@pytest.mark.data
+def test_refining_improves_kitti_val(data, mode):
+    segmenter = Segmenter(Settings(backend="cpu", mode=mode))
+    frames, counts = DataSet(data / "kitti", "val", segmenter.manifest.classes), np.zeros((2, 11 * 11))
+    for sample in (frames[index] for index in range(len(frames))):
+        result, known = segmenter.segment(sample.image), sample.labels < 11
+        for row, mask in zip(counts, (result.mask, result.refined), strict=True):
+            row += np.bincount(sample.labels[known] * 11 + mask[known], minlength=11 * 11)
+    raw, refined = (100 * np.mean(c.diagonal() / (c.sum(0) + c.sum(1) - c.diagonal())) for c in counts.reshape(2, 11, 11))
+    assert refined > raw > {"accurate": 69, "fast": 61.5}[mode]

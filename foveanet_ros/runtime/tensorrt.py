@@ -1,18 +1,15 @@
-"""Runs the graphs on TensorRT. A frame is one CUDA graph, in which independent engines run side by side."""
+"""Runs the graphs on TensorRT: loads the engines that all cameras share."""
 
 import logging
 import weakref
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Collection
 
 from foveanet_ros.errors import BackendError
-from foveanet_ros.pipeline import Step, phases_for, steps_for
-from foveanet_ros.runtime.gpu import Gpu, open_gpu
+from foveanet_ros.runtime.gpu import open_gpu
 from foveanet_ros.runtime.graph import Stage
-from foveanet_ros.runtime.plan import PER_FRAME_INPUTS, Arrays, Plan, Requests
+from foveanet_ros.runtime.plan import Arrays, Plan
+from foveanet_ros.runtime.tensorrt_engine import Engine
+from foveanet_ros.runtime.tensorrt_program import TensorRTProgram
 from foveanet_ros.runtime.workshop import Workshop
 from foveanet_ros.settings import Precision
 
@@ -36,10 +33,17 @@ class TensorRTRuntime:
     def build(self, stages: Collection[Stage]) -> None:
         self.workshop.build(stages)
 
-    def program(self, plan: Plan, constants: Arrays) -> "TensorRTProgram":
-        return TensorRTProgram(self, plan, constants)
+    def program(self, plan: Plan, constants: Arrays) -> TensorRTProgram:
+        return TensorRTProgram(self.gpu, self._engines_for, plan, constants)
 
-    def engine(self, stage: Stage) -> "Engine":
+    def close(self) -> None:
+        self.workshop.close()
+
+    def _engines_for(self, stages: Collection[Stage]) -> list[Engine]:
+        self.build(stages)
+        return [self._engine(stage) for stage in stages]
+
+    def _engine(self, stage: Stage) -> Engine:
         """Shared between cameras, for as long as one of them holds it."""
         engine = self._engines.get(stage) or self._load(stage)
         if engine is None:
@@ -49,153 +53,10 @@ class TensorRTRuntime:
                 raise BackendError(f"TensorRT cannot load {stage}. Check the GPU's free memory with `nvidia-smi`.")
         return engine
 
-    def close(self) -> None:
-        self.workshop.close()
-
-    def _load(self, stage: Stage) -> "Engine | None":
+    def _load(self, stage: Stage) -> Engine | None:
         serialised = self.workshop.engine(stage)
         with self.gpu.setup_lock, self.gpu.current():
             engine = self._engines.get(stage)
             if engine is None and (loaded := self._loader.deserialize_cuda_engine(serialised)) is not None:
-                engine = self._engines[stage] = Engine(loaded, self._loader)
+                engine = self._engines[stage] = Engine(self.gpu.trt, loaded, self._loader)
             return engine
-
-
-@dataclass
-class Engine:
-    loaded: Any
-    loader: Any  # Must outlive it.
-
-
-class _Phase(NamedTuple):
-    uploads: Collection[str]
-    graph: Any
-    downloads: Collection[str]
-    done: Any
-
-
-@dataclass
-class _Holdings:
-    """All that a program has on the GPU. It must be freed with the context current, in this order."""
-
-    phases: dict[Requests, list[_Phase]] = field(default_factory=dict)
-    contexts: dict[Step, Any] = field(default_factory=dict)
-    engines: dict[Step, Engine] = field(default_factory=dict)
-    device: dict[str, Any] = field(default_factory=dict)
-    host: Arrays = field(default_factory=dict)
-    streams: dict[Step | None, Any] = field(default_factory=dict)
-
-    def free(self, gpu: Gpu) -> None:
-        with suppress(BackendError), gpu.setup_lock, gpu.current():
-            for graph in [phase.graph for phases in self.phases.values() for phase in phases]:
-                gpu.destroy(graph)
-            for holding in vars(self).values():
-                holding.clear()
-
-
-class TensorRTProgram:
-    def __init__(self, runtime: TensorRTRuntime, plan: Plan, constants: Arrays) -> None:
-        self._runtime, self._gpu, self._plan, self._held = runtime, runtime.gpu, plan, _Holdings()
-        self._free = weakref.finalize(self, self._held.free, self._gpu)
-        with self._gpu.setup_lock, self._gpu.current():
-            stream = self._held.streams[None] = self._gpu.stream()
-            self.inputs = self._held.host
-            for name in PER_FRAME_INPUTS:
-                self._host(name)
-            for name, values in constants.items():
-                self._host(name)[:] = values
-                self._gpu.cuda.memcpy_htod_async(self._device(name), self._host(name), stream)
-            stream.synchronize()
-
-    def load(self, requests: Requests) -> None:
-        held = self._held
-        if requests in held.phases:
-            return
-        phases = phases_for(requests, self._plan.steps)
-        new = {step: self._plan.stages[step] for steps in phases for step in steps if step not in held.contexts}
-        self._runtime.build(new.values())
-        held.engines |= {step: self._runtime.engine(stage) for step, stage in new.items()}
-        with self._gpu.setup_lock, self._gpu.current():
-            for step in new:
-                self._attach(step)
-            held.phases[requests] = [self._capture(*phase) for phase in zip(phases, requests, strict=True)]
-
-    def run(self, requests: Requests) -> Iterator[Arrays]:
-        gpu, held = self._gpu, self._held
-        stream = held.streams[None]
-        with gpu.current():
-            for phase in held.phases[requests]:
-                for name in phase.uploads:  # Outside the graph, so that they travel while it is being launched.
-                    gpu.cuda.memcpy_htod_async(held.device[name], held.host[name], stream)
-                gpu.launch(phase.graph, stream)
-                for name in phase.downloads:
-                    gpu.cuda.memcpy_dtoh_async(held.host[name], held.device[name], stream)
-                phase.done.record(stream)
-        for phase in held.phases[requests]:
-            with gpu.current():
-                phase.done.synchronize()
-            yield {name: held.host[name] for name in phase.downloads}
-
-    def profile(self, tensors: frozenset[str]) -> dict[Step, float]:
-        gpu, stream, seconds = self._gpu, self._held.streams[None], {}
-        with gpu.setup_lock, gpu.current():
-            start, end = gpu.cuda.Event(), gpu.cuda.Event()
-            for step in steps_for(tensors, self._plan.steps):
-                graph = gpu.capture(stream, partial(self._execute, step, stream))
-                gpu.launch(graph, stream)  # A graph's first launch also uploads it.
-                start.record(stream)
-                gpu.launch(graph, stream)
-                end.record(stream).synchronize()
-                seconds[step] = end.time_since(start) / 1000
-                gpu.destroy(graph)
-        return seconds
-
-    def close(self) -> None:
-        self._free()
-
-    def _capture(self, steps: Sequence[Step], downloads: Collection[str]) -> _Phase:
-        stream = self._held.streams[None]
-        self._enqueue(steps)  # The first run allocates, which a capture must not.
-        stream.synchronize()
-        for name in downloads:
-            self._host(name)
-        uploads = [name for name in PER_FRAME_INPUTS if any(name in step.inputs for step in steps)]
-        return _Phase(uploads, self._gpu.capture(stream, partial(self._enqueue, steps)), downloads, self._event())
-
-    def _enqueue(self, steps: Sequence[Step]) -> None:
-        """Each step gets a stream of its own, and waits only for the steps that write its inputs."""
-        main = self._held.streams[None]
-        start, written = self._event().record(main), dict[str, Any]()
-        for step in steps:
-            stream = self._held.streams[step]
-            for event in [written[name] for name in step.inputs if name in written] or [start]:
-                stream.wait_for_event(event)
-            self._execute(step, stream)
-            written |= dict.fromkeys(step.outputs, self._event().record(stream))
-        for event in written.values():
-            main.wait_for_event(event)
-
-    def _execute(self, step: Step, stream: Any) -> None:
-        if not self._held.contexts[step].execute_async_v3(stream.handle):
-            raise BackendError(f"TensorRT could not run {self._plan.stages[step]}. Check the GPU with `nvidia-smi`.")
-
-    def _attach(self, step: Step) -> None:
-        stage, context = self._plan.stages[step], self._held.engines[step].loaded.create_execution_context()
-        if context is None:
-            raise BackendError(f"The GPU has no memory left for {stage}. Stop other programs, or use fewer cameras.")
-        for (port, _), name in zip(stage.inputs + stage.outputs, step.inputs + step.outputs, strict=True):
-            context.set_tensor_address(port, int(self._device(name)))
-        self._held.streams[step], self._held.contexts[step] = self._gpu.stream(), context
-
-    def _event(self) -> Any:
-        return self._gpu.cuda.Event(self._gpu.cuda.event_flags.DISABLE_TIMING)
-
-    def _device(self, name: str) -> Any:
-        if name not in self._held.device:
-            self._held.device[name] = self._gpu.cuda.mem_alloc(self._plan.tensors[name].nbytes)
-        return self._held.device[name]
-
-    def _host(self, name: str) -> Any:
-        if name not in self._held.host:
-            self._held.host[name] = self._gpu.cuda.pagelocked_zeros(*self._plan.tensors[name])
-        return self._held.host[name]
