@@ -209,5 +209,7 @@ def test_refining_improves_kitti_val(data, mode):
         result, known = segmenter.segment(sample.image), sample.labels < 11
         for row, mask in zip(counts, (result.mask, result.refined), strict=True):
             row += np.bincount(sample.labels[known] * 11 + mask[known], minlength=11 * 11)
-    raw, refined = (100 * np.mean(c.diagonal() / (c.sum(0) + c.sum(1) - c.diagonal())) for c in counts.reshape(2, 11, 11))
+    raw, refined = (
+        100 * np.mean(c.diagonal() / (c.sum(0) + c.sum(1) - c.diagonal())) for c in counts.reshape(2, 11, 11)
+    )
     assert refined > raw > {"accurate": 69, "fast": 61.5}[mode]

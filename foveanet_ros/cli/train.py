@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 from pathlib import Path
 
 from foveanet_ros.cli.options import needs_extra
@@ -37,5 +38,6 @@ def run(arguments: argparse.Namespace) -> int:
         from foveanet_ros.training.run import train
 
     train(recipe, root, arguments.output, arguments.stages)
-    logger.info("Trained. Next: foveanet export %s --output MODEL", arguments.output)
+    if os.environ.get("RANK", "0") == "0":  # Under torchrun, the others end while this one still validates.
+        logger.info("Trained. Next: foveanet export %s --output MODEL", arguments.output)
     return 0

@@ -15,11 +15,6 @@ def expand(cin: int, cout: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(cin, cout, 1, bias=False), nn.BatchNorm2d(cout))
 
 
-def placing(cin: int, cout: int, first: int, like: Tensor) -> Tensor:
-    """A kernel that copies its input to the channels from `first` on. Unlike a concatenation, it fuses."""
-    return (centres(cout, like)[:, None] == centres(cin, like) + first).to(like.dtype)[..., None, None]
-
-
 class Bottleneck(nn.Module):
     """ENet's basic block; dilation 0 selects the asymmetric 5x1, 1x5 pair."""
 
@@ -55,9 +50,10 @@ class Down(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         pooled, y = F.max_pool2d(x, 2), self.branch(x)
-        # Not a comparison: for booleans, TensorRT would leave its fast layout.
-        shortfall = (F.interpolate(pooled, scale_factor=2.0) - x).detach()
-        return self.act(y + F.conv2d(pooled, placing(self.cin, self.cout, 0, pooled))), (1 - 6e4 * shortfall).relu()
+        # No booleans and no slices of channels, for each of which TensorRT would leave its fast layout.
+        maxima = (x - F.interpolate(pooled, scale_factor=2.0)).detach().sign() + 1
+        widen = (centres(self.cout, x)[:, None] == centres(self.cin, x)).to(pooled.dtype)[..., None, None]
+        return self.act(y + F.conv2d(pooled, widen)), maxima
 
 
 class Up(nn.Module):
@@ -94,8 +90,8 @@ class ENet(nn.Module):
         self.classify = nn.ConvTranspose2d(16, classes, 2, 2)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        kernels = torch.cat([self.initial.weight, torch.zeros_like(self.initial.weight[:3])])
-        x = self.initial_act(F.conv2d(x, kernels, None, 2, 1) + F.conv2d(F.max_pool2d(x, 2), placing(3, 16, 13, x)))
+        initial = self.initial(x)
+        x = self.initial_act(torch.cat([initial, F.max_pool2d(x, 2).to(initial.dtype)], 1))
         x, maxima1 = self.down1(x)
         x, maxima2 = self.down2(self.stage1(x))
         features = self.stage23(x)

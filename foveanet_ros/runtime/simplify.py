@@ -108,8 +108,6 @@ def _fold_prelus(nodes: list[NodeProto], constants: Constants) -> list[NodeProto
                     extend(before, slot, 0, -1)
                 extend(after, 1, 1, -constants[node.input.pop()])
                 node.op_type = "Relu"
-        if node.op_type == "PRelu":
-            constants[node.input[1]] = constants[node.input[1]].reshape(1, -1, 1, 1)
     return nodes
 
 

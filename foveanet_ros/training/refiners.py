@@ -18,6 +18,7 @@ from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.stage import Batch, Figures, Stage
 
 TEMPERATURE = 0.2  # Of the softmax that stands in for the argmax.
+FAR = 0.1  # Heat at which a pixel counts twice. By area alone, smoothing far road users away would cost nothing.
 SURVEYED = 12  # Frames of each split from which the classes' IoU is estimated.
 VALIDATED = 30  # Frames of each val split.
 SLOWER = {"embed": 0.03, "merge": 0.2}  # These are plain weights. All else is a logarithm, and has farther to go.
@@ -66,10 +67,10 @@ class RefinersStage(Stage):
         """To first order, the points of mIoU that a whole data set loses if these frames stand for it."""
         total = torch.zeros((), device=self.worker.device)
         for pixels, labels, shares in zip(batch[::3], batch[1::3], batch[2::3], strict=True):
-            for (mode, _), (scores, truth) in self._run(pixels, labels, _REFINED):
-                guess = (scores / TEMPERATURE).softmax(1) * truth.amax(1, keepdim=True)
+            for (mode, _), (scores, truth, weight) in self._run(pixels, labels, _REFINED):
+                guess = (scores / TEMPERATURE).softmax(1) * truth.amax(1, keepdim=True) * weight
                 found, invented = ((guess * part).mean((0, 2, 3)) for part in (truth, 1 - truth))
-                missed, iou = truth.mean((0, 2, 3)) - found, self.iou[mode]
+                missed, iou = (truth * weight).mean((0, 2, 3)) - found, self.iou[mode]
                 total = total + 100 * ((missed + iou * invented) * iou / (shares + 1e-3)).mean()
         return total / (4 * self.plan.batch)
 
@@ -86,15 +87,15 @@ class RefinersStage(Stage):
         confusions: dict[tuple[Mode, str], Tensor] = {}
         for index in np.unique(np.linspace(0, len(frames) - 1, count).astype(int)).tolist():
             planes = frames.planes([index])[0][None]
-            for key, (scores, truth) in self._run(planes[:, :3], planes[:, 3:4], methods):
+            for key, (scores, truth, _) in self._run(planes[:, :3], planes[:, 3:4], methods):
                 guess = F.one_hot(scores[0].max(0).indices.flatten(), len(self.classes)).float()
                 confusions[key] = confusions.get(key, 0) + truth[0].flatten(1) @ guess
         return confusions
 
     def _run(
         self, pixels: Tensor, labels: Tensor, methods: Mapping[str, str]
-    ) -> Iterator[tuple[tuple[Mode, str], tuple[Tensor, Tensor]]]:
-        """The node's own pipeline on one frame: each method's scores at stride 2, and the one-hot truth."""
+    ) -> Iterator[tuple[tuple[Mode, str], tuple[Tensor, Tensor, Tensor]]]:
+        """The node's own pipeline on one frame: each method's scores at stride 2, the truth, and pixels' weights."""
         layout = self.view.layout(pixels.shape[3], pixels.shape[2])
         height, width = layout.content_height // 2, layout.content_width // 2
         truth = (
@@ -103,9 +104,13 @@ class RefinersStage(Stage):
         for mode in STEPS:
             pipeline = EagerPipeline(self.network, layout, mode, half=self.half).to(self.worker.device)
             tensors = pipeline.tensors(pixels.permute(0, 2, 3, 1), list(methods.values()))
+            heat = tensors.get("heat", torch.zeros_like(tensors["visible"]))  # The fast mode knows no perspective.
             for method, name in methods.items():
-                scores = resize(tensors[name], (layout.height // 2, layout.width // 2))
-                yield (mode, method), (scores[..., :height, :width], truth)
+                scores, weight = (
+                    resize(x, (layout.height // 2, layout.width // 2))[..., :height, :width]
+                    for x in (tensors[name], 1 + heat.relu() / FAR)
+                )
+                yield (mode, method), (scores, truth, weight)
 
 
 def _iou(confusion: Tensor) -> Tensor:

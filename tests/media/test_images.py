@@ -47,7 +47,7 @@ def test_deep_pixels_keep_their_brightness(tmp_path, suffix, bits, picture):
 def test_a_cut_off_file_is_refused(tmp_path, suffix, fraction):
     Image.fromarray(noise(0)).save(path := tmp_path / f"cut{suffix}")
     cut_off(path, fraction)
-    with pytest.raises(FrameError, match="cut off"):
+    with pytest.raises(FrameError, match="truncated"):
         read_image(path)
 
 

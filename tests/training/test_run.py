@@ -131,3 +131,21 @@ def test_the_shipped_pens_window_holds_87_percent_of_small_boxes(data):
     plan = recipe.stages["pen"].model_copy(update={"batch": 1})
     stage = PENStage(FoveaNet.load(model_folder(None)), recipe, plan, {}, val, worker)
     assert stage.validate()["bdd100k small objects in the fovea"] >= 87
+
+
+def test_keep_averages_the_start_into_the_result(write_recipe, tmp_path):
+    for name, keep in ("plain", 0), ("kept", 0.25):
+        assert train(write_recipe(pen={"keep": keep}), tmp_path / name) == 0
+    start, plain, kept = (
+        FoveaNet.load(folder).pen.head.classify.bias
+        for folder in (model_folder(None), tmp_path / "plain", tmp_path / "kept")
+    )
+    assert plain != start
+    torch.testing.assert_close(kept, 0.75 * plain + 0.25 * start)
+
+
+def test_a_loss_that_runs_away_stops_the_stage(write_recipe, tmp_path, monkeypatch, capsys):
+    loss, growth = PENStage.loss, iter(10.0 ** np.arange(20))
+    monkeypatch.setattr(PENStage, "loss", lambda *arguments: loss(*arguments) + next(growth))
+    assert train(write_recipe(pen={"steps": 12}), tmp_path / "run") == 1
+    assert "The loss became 1e+06 by step 7" in capsys.readouterr().err
