@@ -67,7 +67,7 @@ stages:
     rate: 4.0e-3
   refiners:
     data: {camvid: 5, kitti: 2, bdd100k: 2}
-    steps: 750
+    steps: 1000
     batch: 1
     zoom: [0.8, 1.4]
     vary: 0.7

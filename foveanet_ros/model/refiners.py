@@ -14,6 +14,7 @@ from foveanet_ros.model.perspective import spatial_support
 from foveanet_ros.model.superpixels import Superpixels
 
 STRIDE = 4  # Inference runs at this stride; the scores' finer detail passes through untouched.
+FAR_HEAT = 0.1  # Where the perspective-aware CRF has half its strength.
 NEVER = -1e3  # The logit of a label that a CRF does not have.
 
 
@@ -52,12 +53,14 @@ class PerspectiveCRF(nn.Module):
     ) -> Tensor:
         logits, superpixels = _reduce(scores, image, visible)
         position = superpixels.position * (SUPERPIXEL / 8)
-        heat = finite(heat).relu() + self.heat_offset.exp()
-        pairs = spatial_support(position, finite(boxes), heat, visible, self.floor.exp())
+        heat = finite(heat).relu()
+        pairs = spatial_support(position, finite(boxes), heat + self.heat_offset.exp(), visible, self.floor.exp())
         cells = pairs.shape[1]
         with_itself = pairs.flatten(1).index_select(1, torch.arange(cells, device=pairs.device) * (cells + 1))
         support = Support(pairs, superpixels.slice(with_itself[..., None]))
-        return _correct(scores, -self.crf(logits, superpixels, finite(features), support))
+        # A far road user is smaller than a superpixel, so equation 2 cannot see it. Its own pixels' heat can.
+        nearness = resize(1 / (1 + (heat / FAR_HEAT).square()), logits.shape[2:])
+        return _correct(scores, -self.crf(logits, superpixels, finite(features), support) * nearness)
 
 
 class HierarchicalInference(nn.Module):

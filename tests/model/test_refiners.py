@@ -27,7 +27,12 @@ def test_a_broken_near_vehicle_comes_out_whole_and_a_far_pedestrian_survives(net
     looks = {label: seen["features"][0][:, shot.labels[4::8, 4::8] == label].mean(1) for label in Label}
 
     def paint(label, left, top, right, bottom, colour, far):
-        planes = (scores, 2, 3 * torch.eye(11)[label]), (image, 1, colour), (heat, 8, [far]), (features, 8, looks[label])
+        planes = (
+            (scores, 2, 3 * torch.eye(11)[label]),
+            (image, 1, colour),
+            (heat, 8, [far]),
+            (features, 8, looks[label]),
+        )
         for plane, stride, value in planes:
             rows, columns = slice(top // stride, bottom // stride), slice(left // stride, right // stride)
             plane[0, :, rows, columns] = torch.as_tensor(value)[:, None, None]
