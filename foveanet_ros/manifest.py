@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
 
 from foveanet_ros.errors import ModelError, describe
 from foveanet_ros.resources import resource
@@ -21,6 +21,7 @@ def _whole_superpixels(side: int) -> int:
 
 
 Byte = Annotated[int, Field(ge=0, le=255)]
+Spread = Annotated[FiniteFloat, Field(gt=0)]
 Side = Annotated[int, AfterValidator(_whole_superpixels)]
 
 
@@ -50,8 +51,8 @@ class Manifest(Strict):
     format_version: int = FORMAT_VERSION
     name: str
     classes: tuple[SemanticClass, ...] = Field(min_length=2, max_length=255)
-    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
-    deviation: tuple[float, float, float] = (0.229, 0.224, 0.225)
+    mean: tuple[FiniteFloat, FiniteFloat, FiniteFloat] = (0.485, 0.456, 0.406)
+    deviation: tuple[Spread, Spread, Spread] = (0.229, 0.224, 0.225)
     working_sizes: tuple[tuple[Side, Side], ...] = Field(  # Width, height.
         default=((960, 720), (1152, 648), (1200, 600), (1512, 456), (720, 960)), min_length=1
     )
@@ -85,7 +86,7 @@ class Manifest(Strict):
         path = folder / FILE_NAME
         try:
             fields = json.loads(path.read_bytes())
-            if isinstance(fields, dict) and fields.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+            if isinstance(fields, dict) and str(fields.get("format_version", FORMAT_VERSION)) != str(FORMAT_VERSION):
                 raise ModelError(
                     f"{path} has format version {fields['format_version']!r}, and this release reads "
                     f"version {FORMAT_VERSION}. Upgrade foveanet_ros."

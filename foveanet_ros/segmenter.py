@@ -1,5 +1,6 @@
 """A model on a runtime: frames in, results out."""
 
+import weakref
 from collections.abc import Collection
 
 from foveanet_ros.errors import ModelError
@@ -35,7 +36,7 @@ class Segmenter:
             )
         self.runtime = open_runtime(self.settings)
         self.backend = self.runtime.name
-        self._stills = self.stream()
+        self._stills = Stream(weakref.proxy(self))  # A cycle would keep the weights until the next collection.
 
     def segment(self, frame: Frame | Pixels, outputs: Collection[Output] | None = None) -> Result:
         """One image that is unrelated to any other. For a camera or a recording, use a stream."""

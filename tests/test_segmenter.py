@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import weakref
 from importlib.util import find_spec
 
 import numpy as np
@@ -143,6 +144,7 @@ def edit_manifest(folder, **fields):
         (lambda folder: (folder / "enet.safetensors").write_bytes(b"1234"), "enet.safetensors is cut short"),
         (lambda folder: (folder / "manifest.json").write_text("{"), "not a valid manifest"),
         (lambda folder: edit_manifest(folder, format_version=2), "Upgrade"),
+        (lambda folder: edit_manifest(folder, mean=[float("nan"), 0, 0]), "mean.0: .* finite"),
         (lambda folder: edit_manifest(folder, working_sizes=[[100, 96]]), "multiple of 24"),
         (
             lambda folder: edit_manifest(
@@ -157,6 +159,14 @@ def test_a_damaged_model_is_named(tiny_model, tmp_path, damage, message):
     damage(folder)
     with pytest.raises(ModelError, match=message):
         Segmenter(Settings(model=folder, backend="cpu"))
+
+
+def test_a_segmenter_is_freed_as_soon_as_it_is_dropped(tiny_model):
+    segmenter = Segmenter(Settings(model=tiny_model, backend="cpu", mode="fast"))
+    segmenter.segment(PICTURE)
+    runtime = weakref.ref(segmenter.runtime)
+    del segmenter
+    assert runtime() is None
 
 
 def test_a_wrong_setting_is_named():

@@ -1,5 +1,6 @@
 """Runs the graphs on the CPU, with OpenVINO."""
 
+import gc
 import sys
 import threading
 import time
@@ -82,6 +83,7 @@ class CpuProgram:
                             attach(index, openvino.Tensor(self._arrays[name], shared_memory=True))
                     self._loaded[step] = compiled, request
                     self._run(step)  # Compiling and the first run leave more behind than a frame needs.
+                    gc.collect()
                     heap.trim()
 
     def run(self, requests: Requests) -> Iterator[Arrays]:

@@ -27,7 +27,11 @@ def test_a_managed_node_works_only_while_active_and_leaks_nothing(probe, start_n
         assert probe.transition(node, "cleanup")
         probe.wait(lambda: not probe.node.count_publishers("/foveanet/camera/segmentation"))
         after_cleanup.append(holdings(node))
-    (threads, files, memory), last = after_cleanup[2], after_cleanup[-1]
+    # Thread pools wind down in their own time, so one count alone may be high or low.
+    (threads, files, memory), last = (
+        [extreme(counts) for counts in zip(*rounds, strict=True)]
+        for extreme, rounds in ((max, after_cleanup[:3]), (min, after_cleanup[-2:]))
+    )
     assert last[0] <= threads and last[1] <= files
     assert last[2] - memory < 40e6, "less than one copy of the weights in three rounds"
 

@@ -102,6 +102,7 @@ def test_four_unruly_cameras_for_twenty_thousand_frames(probe, start_node, tiny_
             driver.check()
         memory.append(psutil.Process(node.process.pid).memory_info().rss)
 
+    print([int(np.median(memory[n : n + 100]) / 1e6) for n in range(0, ROUNDS, 250)])
     before, after = (np.median([memory[number] for number in rounds]) for rounds in MEASURED)
     print(dict(tally), f"memory {before / 1e6:.1f} MB after warm-up, {after / 1e6:.1f} MB at the end")
     assert tally["good frames"] >= 20_000

@@ -95,7 +95,7 @@ def test_nothing_is_overwritten(write_recipe, tmp_path, capsys):
 
 def test_a_stage_that_diverges_leaves_the_weights_alone(write_recipe, tmp_path, capsys):
     assert train(write_recipe(enet={"rate": 1e30, "optimiser": "sgd", "steps": 4}), tmp_path / "run") == 1
-    assert "lower `rate`" in capsys.readouterr().err
+    assert "Lower `rate`" in capsys.readouterr().err
     assert same(tmp_path / "run", model_folder(None), "enet")
 
 
