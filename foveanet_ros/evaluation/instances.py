@@ -11,7 +11,6 @@ from foveanet_ros.result import Fovea
 from foveanet_ros.training.datasets import Sample
 from foveanet_ros.training.objects import road_user_pixels
 
-SMALL_HEIGHT = 24
 _SPECK = 16  # Pixels. A connected region under this size is a slip of the labeller's brush, or a scrap of an object.
 
 

@@ -128,11 +128,9 @@ class Workshop:
                 self._check_open()
                 child = subprocess.Popen(
                     command,
-                    -1,
-                    None,
-                    subprocess.PIPE,
-                    subprocess.PIPE,
-                    messages,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=messages,
                     env=environment,
                     start_new_session=True,
                 )

@@ -11,6 +11,7 @@ from foveanet_ros.manifest import SemanticClass
 from foveanet_ros.training.datasets import Boxes, Sample
 
 STRIDE = 4
+SMALL_HEIGHT = 24  # Pixels, under which a road user counts as far away.
 
 
 @dataclass(frozen=True)

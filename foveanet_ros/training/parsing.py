@@ -12,7 +12,7 @@ from foveanet_ros.model.layers import resize
 from foveanet_ros.training.augment import mix
 from foveanet_ros.training.crops import Crop, cut, send
 from foveanet_ros.training.perspective import pen_windows
-from foveanet_ros.training.stage import Batch, Figures, Stage, each_frame
+from foveanet_ros.training.stage import Batch, Figures, Stage, class_iou, each_frame
 
 UNMIXED_FROM = 0.9  # The last steps see only whole scenes, as the node will.
 
@@ -53,8 +53,7 @@ class ParsingStage(Stage):
                     logits = self.parse(self.view.whole(planes))
                 pairs = planes[:, 3].long() * count + resize(logits.float(), planes.shape[2:]).max(1).indices
                 confusion += pairs.flatten().bincount(minlength=confusion.numel()).view_as(confusion)
-            scored = confusion[1:].double().cpu()
-            iou = 100 * scored.diag() / (scored.sum(0) + scored.sum(1) - scored.diag())
+            iou = 100 * class_iou(confusion[1:].double().cpu())
             figures[f"{name} mIoU"] = iou.nanmean().item()
             for entry, value in zip(self.network.manifest.classes, iou.tolist(), strict=True):
                 figures[f"{name} IoU/{entry.name}"] = value

@@ -14,13 +14,12 @@ from foveanet_ros.layout import CELL
 from foveanet_ros.model.fovea import locate
 from foveanet_ros.training.crops import Vector, cut, sampling_grid, send
 from foveanet_ros.training.frames import Frames
-from foveanet_ros.training.objects import Objects
+from foveanet_ros.training.objects import SMALL_HEIGHT, Objects
 from foveanet_ros.training.stage import Batch, Figures, Stage
 
 GRID = 128, 72  # Of a target, whatever the frame's shape.
 MAX_RATIO = 30.0  # The ratio has no bound. A logarithm would let near objects outweigh far ones, so it is clipped.
 UNIT = 10.0  # The ratio that is one unit of heat, where smooth L1 turns from square to linear.
-SMALL = 24  # Pixels of height, under which a box counts as far away.
 
 
 def equation_1(frames: Sequence[Objects], prior: float) -> NDArray[np.float32]:
@@ -63,7 +62,7 @@ class PENStage(Stage):
             inside = []
             for summary, window in zip(frames.summaries, pen_windows(self, frames), strict=True):
                 boxes = summary.objects.boxes
-                small = boxes[boxes[:, 4] - boxes[:, 2] < SMALL]
+                small = boxes[boxes[:, 4] - boxes[:, 2] < SMALL_HEIGHT]
                 centres = (small[:, 1:3] + small[:, 3:]) / 2 / summary.size
                 inside += ((centres >= window[:2]) & (centres <= window[2:])).all(1).tolist()
             if inside:

@@ -15,7 +15,7 @@ from foveanet_ros.settings import Mode
 from foveanet_ros.training.augment import vary
 from foveanet_ros.training.crops import Crop, cut, pick
 from foveanet_ros.training.frames import Frames
-from foveanet_ros.training.stage import Batch, Figures, Stage
+from foveanet_ros.training.stage import Batch, Figures, Stage, class_iou
 
 TEMPERATURE = 0.2  # Of the softmax that stands in for the argmax.
 FAR = 0.1  # Heat at which a pixel counts twice. By area alone, smoothing far road users away would cost nothing.
@@ -41,7 +41,7 @@ class RefinersStage(Stage):
         with torch.no_grad():
             surveys = [self._survey(frames, SURVEYED, _RAW) for frames in self.splits]
         self.iou = {
-            mode: _iou(torch.stack([one[mode, "raw"] for one in surveys]).sum(0)).nan_to_num(0.5) for mode in STEPS
+            mode: class_iou(torch.stack([one[mode, "raw"] for one in surveys]).sum(0)).nan_to_num(0.5) for mode in STEPS
         }
         return self.network.refiners
 
@@ -76,7 +76,7 @@ class RefinersStage(Stage):
 
     def validate(self) -> Figures:
         return {
-            f"{name} {mode} {method} mIoU": 100 * _iou(confusion).nanmean().item()
+            f"{name} {mode} {method} mIoU": 100 * class_iou(confusion).nanmean().item()
             for name, frames in self.val.items()
             if frames.dataset.has_labels
             for (mode, method), confusion in self._survey(frames, VALIDATED, _RAW | _REFINED).items()
@@ -111,7 +111,3 @@ class RefinersStage(Stage):
                     for x in (tensors[name], 1 + heat.relu() / FAR)
                 )
                 yield (mode, method), (scores, truth, weight)
-
-
-def _iou(confusion: Tensor) -> Tensor:
-    return confusion.diag() / (confusion.sum(0) + confusion.sum(1) - confusion.diag())

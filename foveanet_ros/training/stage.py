@@ -110,3 +110,8 @@ def each_frame(frames: Frames) -> Iterator[Tensor]:
     """Each frame's planes, as a batch of one."""
     for index in range(len(frames)):
         yield frames.planes([index])[0][None]
+
+
+def class_iou(confusion: Tensor) -> Tensor:
+    """NaN for a class that is neither labelled nor predicted."""
+    return confusion.diag() / (confusion.sum(0) + confusion.sum(1) - confusion.diag())
