@@ -47,11 +47,12 @@ class Segmenter:
         """`ego_mask` is 2-D, non-zero on the car's own body, and scaled to each frame."""
         return Stream(self, ego_mask)
 
-    def prepare(self, width: int, height: int) -> None:
-        """Builds, side by side, every engine that the settings can call for at this camera size."""
+    def prepare(self, width: int, height: int, settings: Settings | None = None) -> None:
+        """Builds every engine that `mode` and `refine` can call for at this camera size, by default for our own."""
         check_size(width, height)
-        tensors = ["mask", "window", "confidence", "boxes", *["refined"] * self.settings.refine]
-        plans = [self.plan(self.layout(width, height), mode) for mode in self.settings.modes]
+        settings = settings or self.settings
+        tensors = ["mask", "window", "confidence", "boxes", *["refined"] * settings.refine]
+        plans = [self.plan(self.layout(width, height), mode) for mode in settings.modes]
         self.runtime.build({plan.stages[step] for plan in plans for step in steps_for(tensors, plan.steps)})
 
     def layout(self, width: int, height: int) -> Layout:

@@ -117,7 +117,6 @@ class Stream:
         if self._layout is None or self._layout[:2] != size:
             self._layout, self._window, self._programs, outgoing = segmenter.layout(*size), None, {}, self._programs
         if mode not in self._programs:
-            segmenter.prepare(*size)
             constants = geometry.ego_tensors(self._ego_mask, self._layout)
             self._programs[mode] = segmenter.runtime.program(segmenter.plan(self._layout, mode), constants)
         self._programs[mode].load(requests)

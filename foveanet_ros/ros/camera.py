@@ -86,8 +86,10 @@ class Camera:
     def _on_frame(self, message: Any) -> None:
         self._heard, settings = time.monotonic(), self._parameters.settings
         stamp = (message.header.stamp.sec, message.header.stamp.nanosec)
-        if stamp < self._stamp or (self._aim and self._heard - self._aimed > settings.aim_timeout):
+        if stamp < self._stamp:
             self._forget()
+        if self._heard - self._aimed > settings.aim_timeout:
+            self._aim = None
         self._stamp = stamp
         self.worker.health.counts["frames received"] += 1
         self.worker.mailbox.put(Job(message, self._heard, settings, self._aim, self._episode, self._outputs.activation))
@@ -98,8 +100,8 @@ class Camera:
     def _on_aim(self, message: PointStamped) -> None:
         if math.isfinite(message.point.x + message.point.y):
             self._aim, self._aimed = (message.point.x, message.point.y), time.monotonic()
-        elif self._aim:
-            self._forget()
+        else:
+            self._aim = None
 
     def _forget(self) -> None:
         """Lets the next frame find its fovea afresh, since a steady fovea would cling to the last one."""

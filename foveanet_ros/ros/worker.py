@@ -67,8 +67,7 @@ class Worker(threading.Thread):
         engines = (frame.width, frame.height, job.settings.modes, job.settings.refine)
         if engines != self._prepared:
             # All at once, so that mode auto never has to wait for the fast path's engines when it is late.
-            self._segmenter.settings = job.settings
-            self._segmenter.prepare(frame.width, frame.height)
+            self._segmenter.prepare(frame.width, frame.height, job.settings)
             self._prepared = engines
             if time.monotonic() - job.arrived > 0.5:  # Engines were built, and a newer frame may have come.
                 self.mailbox.put_back(job)

@@ -29,13 +29,13 @@ def rig(trouble):
     return json.loads(Path(os.environ["RIG"]).read_text()).get(trouble)
 
 
-def rigged_prepare(self, width, height):
+def rigged_prepare(self, width, height, settings):
     if rig("building") == width:
         print("building", flush=True)
     while rig("building") == width:
         if closed.wait(0.02):
             raise BackendError("The build was ended.")
-    prepare(self, width, height)
+    prepare(self, width, height, settings)
 
 
 def rigged_close(self):
