@@ -16,7 +16,7 @@ from foveanet_ros.batch.progress import Progress
 from foveanet_ros.batch.worker import Worker
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
-from foveanet_ros.evaluation.benchmark.meters import FEWEST_FRAMES, Usage, percentiles
+from foveanet_ros.evaluation.benchmark.meters import FEWEST_FRAMES, Usage, percentiles, time_frames
 from foveanet_ros.frame import Pixels
 from foveanet_ros.media.bags.message import make, message_types
 from foveanet_ros.media.bags.writer import header
@@ -43,8 +43,9 @@ class _Clock(Progress):
 def segment(job: Job, case: Case) -> Row:
     frames, request, clock = job.frames(case), Request(job.settings_for(case)), _Clock()
     with Segmenter(request.settings) as segmenter, tempfile.TemporaryDirectory(dir=job.folder) as scratch:
-        pace = min(segmenter.segment(frame).seconds for frame in frames[:2])
-        count = 1 + max(FEWEST_FRAMES, int(min(job.seconds / pace, LARGEST_BAG / frames[0].nbytes)))
+        # A bag holds the API's default outputs: the fovea and both masks.
+        api_rate = time_frames(job, segmenter.segment, frames)["frames_per_second"]
+        count = 1 + max(FEWEST_FRAMES, int(min(job.seconds * api_rate, LARGEST_BAG / frames[0].nbytes)))
         _record(Path(scratch, "drive"), list(islice(cycle(frames), count)))
         output = OutputFolder(Path(scratch, "results"), request)
         with output.locked():
@@ -52,7 +53,8 @@ def segment(job: Job, case: Case) -> Row:
             (outcome,) = clock.outcomes.values()
             if outcome.problems:
                 raise FoveaNetError(outcome.problems[0])
-            return percentiles(np.diff(clock.times).tolist()) | clock.usage.read(job, outcome.frames - 1)
+            row = percentiles(np.diff(clock.times).tolist()) | clock.usage.read(job, outcome.frames - 1)
+            return row | {"api_frames_per_second": api_rate}
 
 
 def _record(folder: Path, frames: list[Pixels]) -> None:

@@ -47,7 +47,7 @@ def ratios(rows: Sequence[Row]) -> list[Row]:
         if ("node", case) in p50 and ("relay", size) in p50:
             row["node_overhead_over_relay"] = (p50["node", case] - ours) / p50["relay", size]
         if bag := measured.get(("bag", case)):
-            row["bag_rate_over_api"] = bag["frames_per_second"] / api["frames_per_second"]
+            row["bag_rate_over_api"] = bag["frames_per_second"] / bag["api_frames_per_second"]
         compared.append(case._asdict() | row)
     return compared
 

@@ -19,7 +19,7 @@ def test_ratios_compare_like_with_like():
         row("node", REFINED, 7),
         row("relay", SIZE, 2),
         row("relay", Case(640, 480), 999),
-        row("bag", REFINED, 999, frames_per_second=200),
+        row("bag", REFINED, 999, frames_per_second=160, api_frames_per_second=200),
         {"subject": "numpy", **REFINED._asdict(), "status": "failed", "note": "no memory"},
     ]
     assert ratios(rows) == [
