@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from foveanet_ros.errors import FoveaNetError, describe
 
 Mode = Literal["accurate", "fast"]
-Precision = Literal["fp16", "fp32"]
+Precision = Literal["fp16", "fp32", "int8"]
 
 
 class Settings(BaseModel):
@@ -24,7 +24,9 @@ class Settings(BaseModel):
         default="auto", description="auto takes TensorRT where it works, and otherwise warns and takes the CPU."
     )
     precision: Precision = Field(
-        default="fp16", description="Arithmetic of the networks. On a CPU, fp16 means bf16 where there is bf16."
+        default="fp16",
+        description="Arithmetic of the networks. On a CPU, fp16 means bf16 where there is bf16. "
+        "int8 makes the accurate mode faster, at a small cost in accuracy.",
     )
     model: Path | None = Field(default=None, description="A model folder. By default, the shipped model.")
 

@@ -21,4 +21,5 @@ stages:
   pen: *pen
   detector: {data: *all, steps: 4000, crop: [768, 448], zoom: [0.7, 1.5], rate: 0.003}
   enet: {data: *all, epochs: 200, crop: [768, 576], zoom: [0.7, 1.8], rate: 0.004}
-  refiners: {data: *all, steps: 1500, batch: 1, rate: 0.05, weight_decay: 0}
+  refiners: &refiners {data: *all, steps: 1500, batch: 1, zoom: [0.8, 1.4], vary: 0.6, rate: 0.03, weight_decay: 0}
+  plain-crfs: {<<: *refiners, part: refiners, baseline: true, steps: 400}

@@ -66,10 +66,20 @@ stages:
     optimiser: muon
     rate: 4.0e-3
   refiners:
-    data: {camvid: 5, kitti: 2, bdd100k: 2}
-    steps: 1000
+    data: {camvid: 2, kitti: 1, bdd100k: 1}
+    steps: 750
     batch: 1
-    zoom: [0.8, 1.4]
-    vary: 0.7
-    rate: 0.05
+    zoom: [0.85, 1.4]
+    vary: 0.5
+    rate: 0.04
+    weight_decay: 0
+  plain-crfs:
+    part: refiners
+    baseline: true
+    data: {camvid: 1, kitti: 1}
+    steps: 200
+    batch: 1
+    zoom: [0.7, 1.4]
+    vary: 0.3
+    rate: 0.04
     weight_decay: 0

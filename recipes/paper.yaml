@@ -31,4 +31,5 @@ stages:
   # The paper's detector is a Faster R-CNN, and it has no fast mode. These stages are ours.
   detector: {data: {cityscapes: 1}, epochs: 10, crop: [896, 896], rate: 0.002}
   enet: {data: {cityscapes: 1}, epochs: 200, crop: [896, 896], optimiser: muon, rate: 0.005}
-  refiners: {data: {cityscapes: 1}, steps: 1500, batch: 1, rate: 0.05, weight_decay: 0}
+  refiners: &refiners {data: {cityscapes: 1}, steps: 1500, batch: 1, zoom: [0.8, 1.4], vary: 0.6, rate: 0.03, weight_decay: 0}
+  plain-crfs: {<<: *refiners, part: refiners, baseline: true, steps: 400}

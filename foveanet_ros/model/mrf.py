@@ -13,10 +13,10 @@ DAMPING = 0.25
 def edge_weights(superpixels: Superpixels, strength: Tensor, colour_spread: Tensor) -> Tensor:
     """The cost of differing from each neighbour: less where colours differ, and none for diagonal ones."""
     colour = superpixels.colour
-    contrast = (superpixels.around(colour) - colour[:, :, None]).square().sum(3, keepdim=True)
+    contrast = (superpixels.neighbours.around(colour) - colour[:, :, None]).square().sum(3, keepdim=True)
     slot = centres(9, colour)[:, None] / 2
     shares_a_side = slot - slot.floor() > 0.5
-    return strength * (-contrast / 2 / colour_spread.square()).exp() * (superpixels.inside * shares_a_side)
+    return strength * (-contrast / 2 / colour_spread.square()).exp() * (superpixels.neighbours.inside * shares_a_side)
 
 
 def min_marginals(unary: Tensor, weights: Tensor, superpixels: Superpixels) -> Tensor:
@@ -25,5 +25,5 @@ def min_marginals(unary: Tensor, weights: Tensor, superpixels: Superpixels) -> T
     for _ in range(ROUNDS):
         cost = unary[:, :, None] + received.sum(2, keepdim=True) - received
         sent = torch.minimum(cost - cost.amin(3, keepdim=True), weights)
-        received = DAMPING * received + (1 - DAMPING) * superpixels.exchange(sent)
+        received = DAMPING * received + (1 - DAMPING) * superpixels.neighbours.exchange(sent)
     return unary + received.sum(2)

@@ -9,23 +9,41 @@ from foveanet_ros.model import mrf
 from foveanet_ros.model.enet import ENet
 from foveanet_ros.model.fcn import TwoBranchFCN
 from foveanet_ros.model.layers import finite, resize
-from foveanet_ros.model.mean_field import DenseCRFs, Support, log_parameter
+from foveanet_ros.model.mean_field import DenseCRFs, log_parameter
 from foveanet_ros.model.perspective import spatial_support
 from foveanet_ros.model.superpixels import Superpixels
 
 STRIDE = 4  # Inference runs at this stride; the scores' finer detail passes through untouched.
 FAR_HEAT = 0.1  # Where the perspective-aware CRF has half its strength.
+RIVALRY = 2.0  # How far the likeliest broad class alone stands for a thin class's rivals.
 NEVER = -1e3  # The logit of a label that a CRF does not have.
 
 
 def _reduce(scores: Tensor, image: Tensor, visible: Tensor) -> tuple[Tensor, Superpixels]:
     colour = F.avg_pool2d(image, STRIDE)
+    colour = 2 * colour - colour.mean(1, keepdim=True)  # Hue parts things more reliably than brightness does.
     superpixels = Superpixels(colour, F.interpolate(visible, scale_factor=2.0), SUPERPIXEL // STRIDE)
     return finite(resize(scores, colour.shape[2:])), superpixels
 
 
 def _correct(scores: Tensor, change: Tensor) -> Tensor:
     return finite(scores) + resize(change, scores.shape[2:])
+
+
+class Shelter(nn.Module):
+    """Smoothing eats thin things. So a thin class gains at least as much as the broad classes that rival it."""
+
+    thin: Tensor
+
+    def __init__(self, thin: list[bool]) -> None:
+        super().__init__()
+        self.register_buffer("thin", torch.tensor(thin).float()[:, None, None], persistent=False)
+        self.growth = log_parameter(0.7)  # Of what it gains beyond them.
+
+    def forward(self, logits: Tensor, change: Tensor) -> Tensor:
+        rivals = (RIVALRY * logits + NEVER * self.thin).softmax(1)
+        lead = change - (rivals * change).sum(1, keepdim=True)
+        return change + self.thin * (self.growth.exp() * lead.relu() - lead)
 
 
 class PlainCRF(nn.Module):
@@ -42,9 +60,10 @@ class PlainCRF(nn.Module):
 class PerspectiveCRF(nn.Module):
     """FoveaNet's CRF: near objects are smoothed hard and far ones lightly."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, thin: list[bool]) -> None:
         super().__init__()
-        self.crf = DenseCRFs(1, classes, TwoBranchFCN.FEATURES)
+        # Two steps settle the borders. A large hole in a near object closes only from its edge inwards.
+        self.crf, self.shelter = DenseCRFs(1, len(thin), TwoBranchFCN.FEATURES, steps=5), Shelter(thin)
         self.floor = log_parameter(0.5)
         self.heat_offset = log_parameter(0.05)  # Where heat is nearly zero, its noise would rule the ratio.
 
@@ -55,12 +74,10 @@ class PerspectiveCRF(nn.Module):
         position = superpixels.position * (SUPERPIXEL / 8)
         heat = finite(heat).relu()
         pairs = spatial_support(position, finite(boxes), heat + self.heat_offset.exp(), visible, self.floor.exp())
-        cells = pairs.shape[1]
-        with_itself = pairs.flatten(1).index_select(1, torch.arange(cells, device=pairs.device) * (cells + 1))
-        support = Support(pairs, superpixels.slice(with_itself[..., None]))
+        change = self.shelter(logits, -self.crf(logits, superpixels, finite(features), pairs))
         # A far road user is smaller than a superpixel, so equation 2 cannot see it. Its own pixels' heat can.
         nearness = resize(1 / (1 + (heat / FAR_HEAT).square()), logits.shape[2:])
-        return _correct(scores, -self.crf(logits, superpixels, finite(features), support) * nearness)
+        return _correct(scores, change * nearness)
 
 
 class HierarchicalInference(nn.Module):
@@ -70,7 +87,7 @@ class HierarchicalInference(nn.Module):
     in_label: Tensor
     first_merge: Tensor
 
-    def __init__(self, categories: list[list[int]]) -> None:
+    def __init__(self, categories: list[list[int]], thin: list[bool]) -> None:
         super().__init__()
         classes, labels = sum(map(len, categories)), 1 + max(map(len, categories))
         in_label = torch.zeros(len(categories), labels, classes)
@@ -87,6 +104,7 @@ class HierarchicalInference(nn.Module):
         self.crfs = DenseCRFs(len(categories), labels, ENet.FEATURES)
         # A class starts with what its own CRF gave it against "other", and learns what to take from the rest.
         self.merge = nn.Parameter(torch.zeros_like(self.first_merge))
+        self.shelter = Shelter(thin)
 
     def forward(self, scores: Tensor, image: Tensor, visible: Tensor, features: Tensor) -> Tensor:
         logits, superpixels = _reduce(scores, image, visible)
@@ -98,7 +116,7 @@ class HierarchicalInference(nn.Module):
         labels = (_mix((logits + prior).softmax(1), self.in_label) + 1e-8).log()
         labels = labels + NEVER * (1 - self.in_label.amax(1))[:, None, None]
         cost = self.crfs(labels, superpixels, finite(features))
-        return _correct(scores, prior - _mix(cost, self.first_merge + self.merge))
+        return _correct(scores, self.shelter(logits, prior - _mix(cost, self.first_merge + self.merge)))
 
 
 def _mix(x: Tensor, matrix: Tensor) -> Tensor:
@@ -108,6 +126,6 @@ def _mix(x: Tensor, matrix: Tensor) -> Tensor:
 class Refiners(nn.Module):
     def __init__(self, manifest: Manifest) -> None:
         super().__init__()
-        classes = len(manifest.classes)
-        self.perspective, self.hierarchy = PerspectiveCRF(classes), HierarchicalInference(manifest.class_groups)
-        self.plain_accurate, self.plain_fast = PlainCRF(classes), PlainCRF(classes)
+        thin = [kind.thin for kind in manifest.classes]
+        self.perspective, self.hierarchy = PerspectiveCRF(thin), HierarchicalInference(manifest.class_groups, thin)
+        self.plain_accurate, self.plain_fast = PlainCRF(len(thin)), PlainCRF(len(thin))

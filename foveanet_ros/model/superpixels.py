@@ -5,33 +5,80 @@ from torch import Tensor
 
 from foveanet_ros.model.layers import centres, points
 
-COLOUR_SPREAD = 0.15  # In deviations of the normalised image.
-POSITION_SPREAD = 0.4  # In cells.
+COLOUR_SPREAD = 0.1  # In deviations of the normalised image.
+POSITION_SPREAD = 0.5  # In cells.
 ROUNDS = 2
 
 
+class Window:
+    """For each cell of a grid, the square of cells around it. Places beyond the grid are not `inside`."""
+
+    def __init__(self, rows: int, columns: int, radius: int, like: Tensor) -> None:
+        self.places = (2 * radius + 1) ** 2
+        step = torch.arange(2 * radius + 1, device=like.device) - radius
+        row = torch.arange(rows, device=like.device).reshape(-1, 1, 1, 1) + step[:, None]
+        column = torch.arange(columns, device=like.device).reshape(-1, 1, 1) + step
+        inside = ((row >= 0) & (row < rows)) & ((column >= 0) & (column < columns))
+        self.cells = ((row * columns + column) * inside).reshape(-1, self.places)
+        self.inside = inside.reshape(-1, self.places, 1).float()
+
+    def around(self, values: Tensor) -> Tensor:
+        """From (..., cell, channel) to (..., cell, place, channel)."""
+        gathered = values.index_select(values.ndim - 2, self.cells.flatten())
+        return gathered.reshape(*values.shape[:-1], self.places, values.shape[-1])
+
+    def exchange(self, sent: Tensor) -> Tensor:
+        """From what each cell sends to each place around it, what it receives from there."""
+        opposite = self.cells * self.places + self.places - 1 - torch.arange(self.places, device=sent.device)
+        return sent.flatten(1, 2).index_select(1, opposite.flatten()).reshape(sent.shape) * self.inside
+
+    def of_pairs(self, pairs: Tensor) -> Tensor:
+        """From (batch, cell, cell), each cell's pairs with those around it, as (batch, cell, place, 1)."""
+        cell = torch.arange(pairs.shape[1], device=pairs.device)[:, None]
+        chosen = pairs.flatten(1).index_select(1, (cell * pairs.shape[1] + self.cells).flatten())
+        return chosen.reshape(-1, pairs.shape[1], self.places, 1)
+
+
 class Superpixels:
-    """Moves values between pixels, as (batch, channel, row, column), and superpixels, as (batch, cell, channel)."""
+    """Moves values between pixels, as (batch, channel, row, column), and superpixels, as (batch, cell, channel).
+
+    A look is a colour and a position. `pixel_looks` and `looks` hold those of the pixels, by cell, and of superpixels.
+    """
 
     def __init__(self, colour: Tensor, weight: Tensor, cell: int) -> None:
         """`weight` is each pixel's say, 0 for padding. `cell` is the grid's pitch in pixels."""
         self.cell, self.rows, self.columns = cell, colour.shape[2] // cell, colour.shape[3] // cell
-        self._link_neighbours(colour)
+        self.neighbours = self.window(1, colour)
         grid = points(centres(colour.shape[2], colour), centres(colour.shape[3], colour)) / cell
         position = self._to_cells(grid.permute(2, 0, 1)[None]).expand(colour.shape[0], -1, -1, -1)
-        pixels = torch.cat([self._to_cells(colour) / COLOUR_SPREAD, position / POSITION_SPREAD], 3)
+        self.pixel_looks = torch.cat([self._to_cells(colour), position], 3)
+        self.looks = self.pixel_looks.mean(2)
         weight = self._to_cells(weight) + 1e-3
-        means = pixels.mean(2)
-        origin = means[:, :, None]  # Distances are taken near zero, where they lose no digits.
+        one = torch.ones(1, 1, 1, device=colour.device)
+        spread = look_spread(COLOUR_SPREAD * one, POSITION_SPREAD * one)
         for _ in range(ROUNDS):
-            candidates = (self.around(means) - origin).transpose(2, 3)
-            closeness = (pixels - origin) @ candidates - candidates.square().sum(2, keepdim=True) / 2
-            self.membership = (closeness + (self.inside.transpose(1, 2) - 1) * 1e4).softmax(3)
+            self.membership = self.affinity(self.neighbours, spread, by_size=False)[:, 0]
             self._votes = (self.membership * weight).transpose(2, 3)
-            self.size = self.exchange(self._votes.sum(3, keepdim=True)).sum(2) + 1e-6
+            self.size = self.neighbours.exchange(self._votes.sum(3, keepdim=True)).sum(2) + 1e-6
             # A superpixel that has lost all its pixels keeps its place.
-            means = self._mean(pixels) + means * (1e-6 / self.size)
-        self.colour, self.position = means[..., :3] * COLOUR_SPREAD, means[..., 3:] * POSITION_SPREAD
+            self.looks = self._mean(self.pixel_looks) + self.looks * (1e-6 / self.size)
+        self.colour, self.position = self.looks[..., :3], self.looks[..., 3:]
+
+    def window(self, radius: int, like: Tensor) -> Window:
+        return Window(self.rows, self.columns, radius, like)
+
+    def affinity(self, window: Window, spreads: Tensor, by_size: bool) -> Tensor:
+        """Gaussian kernels from each pixel to the superpixels in its window, as (batch, kernel, cell, pixel, place).
+
+        `spreads` is (kernel, 1, look). A pixel's weights sum to one. `by_size` counts a superpixel once for each pixel.
+        """
+        origin = self.looks[:, :, None]  # Distances are taken near zero, where they lose no digits.
+        theirs, precision = (window.around(self.looks) - origin)[:, None], 1 / spreads[:, None].square()
+        bias = (window.inside - 1) * 1e9 - (theirs.square() * precision).sum(4, keepdim=True) / 2
+        if by_size:
+            bias = bias + window.around(self.size.log())[:, None]
+        closeness = (self.pixel_looks - origin)[:, None] @ (theirs * precision).transpose(3, 4)
+        return (closeness + bias.transpose(3, 4)).softmax(4)
 
     def splat(self, x: Tensor) -> Tensor:
         """Each superpixel's mean of `x`."""
@@ -39,32 +86,23 @@ class Superpixels:
 
     def slice(self, values: Tensor) -> Tensor:
         """Each pixel's value, from the superpixels it belongs to."""
-        channels = values.shape[2]
-        x = (self.membership @ self.around(values)).reshape(-1, self.rows, self.columns, self.cell, self.cell, channels)
+        return self.to_pixels((self.membership @ self.neighbours.around(values))[:, None])
+
+    def to_pixels(self, cells: Tensor) -> Tensor:
+        """From (batch, kernel, cell, pixel, channel) to a picture whose channels run over kernels first."""
+        channels = cells.shape[1] * cells.shape[4]
+        x = cells.reshape(-1, self.rows, self.columns, self.cell, self.cell, cells.shape[4])
         return x.permute(0, 5, 1, 3, 2, 4).reshape(-1, channels, self.rows * self.cell, self.columns * self.cell)
 
-    def around(self, values: Tensor) -> Tensor:
-        """The 3×3 neighbours' values, on a new axis after the cell's."""
-        return values.index_select(1, self._neighbour).reshape(-1, values.shape[1], 9, values.shape[2])
-
-    def exchange(self, sent: Tensor) -> Tensor:
-        """From what each cell sends to its nine neighbours, what each receives from them."""
-        return sent.flatten(1, 2).index_select(1, self._opposite).reshape(sent.shape) * self.inside
-
     def _mean(self, cells: Tensor) -> Tensor:
-        return self.exchange(self._votes @ cells).sum(2) / self.size
+        return self.neighbours.exchange(self._votes @ cells).sum(2) / self.size
 
     def _to_cells(self, x: Tensor) -> Tensor:
         channels = x.shape[1]
         x = x.reshape(-1, channels, self.rows, self.cell, self.columns, self.cell).permute(0, 2, 4, 3, 5, 1)
         return x.reshape(-1, self.rows * self.columns, self.cell**2, channels)
 
-    def _link_neighbours(self, like: Tensor) -> None:
-        step = torch.arange(3, device=like.device) - 1
-        row = torch.arange(self.rows, device=like.device).reshape(-1, 1, 1, 1) + step[:, None]
-        column = torch.arange(self.columns, device=like.device).reshape(-1, 1, 1) + step
-        inside = ((row >= 0) & (row < self.rows)) & ((column >= 0) & (column < self.columns))
-        neighbour = ((row * self.columns + column) * inside).reshape(-1, 9)
-        self.inside = inside.reshape(-1, 9, 1).float()
-        self._neighbour = neighbour.flatten()
-        self._opposite = (neighbour * 9 + 8 - torch.arange(9, device=like.device)).flatten()
+
+def look_spread(colour: Tensor, position: Tensor) -> Tensor:
+    """A spread for each part of a look, along the last axis."""
+    return torch.cat([colour] * 3 + [position] * 2, -1)

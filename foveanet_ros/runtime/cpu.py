@@ -14,8 +14,10 @@ import numpy as np
 from foveanet_ros.errors import BackendError
 from foveanet_ros.pipeline import Step, phases_for, steps_for
 from foveanet_ros.runtime import heap
+from foveanet_ros.runtime.enlarge import enlarge_by_rows
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.plan import PER_FRAME_INPUTS, Arrays, Plan, Requests
+from foveanet_ros.runtime.quantise import quantise
 from foveanet_ros.runtime.simplify import simplify
 from foveanet_ros.settings import Precision
 
@@ -29,8 +31,8 @@ class CpuRuntime:
 
     def __init__(self, precision: Precision) -> None:
         self._core = openvino.Core()
-        has_bf16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        self._network_type = "bf16" if precision == "fp16" and has_bf16 else "f32"
+        self._precision = precision
+        self._half = "bf16" if "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
         self._compiled: WeakValueDictionary[Stage, Any] = WeakValueDictionary()
         self._lock = threading.Lock()
 
@@ -45,7 +47,7 @@ class CpuRuntime:
         with self._lock:
             if (compiled := self._compiled.get(stage)) is None:
                 options = {
-                    "INFERENCE_PRECISION_HINT": self._network_type if stage.is_network else "f32",
+                    "INFERENCE_PRECISION_HINT": "f32" if stage.precision(self._precision) == "fp32" else self._half,
                     "ENABLE_CPU_PINNING": False,  # The cores are shared with decoding, DDS and other nodes.
                     "ENABLE_HYPER_THREADING": True,
                 }
@@ -56,8 +58,12 @@ class CpuRuntime:
         """Nothing runs in the background."""
 
     def _read(self, stage: Stage) -> Any:
-        """OpenVINO folds a network well by itself, but it would resize a picture to the size that it already has."""
-        model = stage.to_onnx() if stage.is_network else simplify(stage.to_onnx(), half=False)
+        if stage.precision(self._precision) == "int8":
+            model = quantise(stage, unsigned=True)
+        elif stage.is_network:
+            model = stage.to_onnx()
+        else:  # OpenVINO folds a network well by itself, but it would resize a picture to the size that it already has.
+            model = enlarge_by_rows(simplify(stage.to_onnx(), half=False))
         return self._core.read_model(model.SerializeToString())
 
 

@@ -1,6 +1,7 @@
 """A model folder's ONNX graphs, and their binding to one camera's sizes."""
 
 import hashlib
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,8 +16,11 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from foveanet_ros.errors import ModelError
 from foveanet_ros.layout import Layout
+from foveanet_ros.settings import Precision
 
+# Keys of a graph's metadata, whose values are JSON.
 IS_NETWORK = "is_network"
+INPUT_RANGES = "input_ranges"  # For each convolution that may run in INT8, its lowest and highest input.
 
 
 class TensorSpec(NamedTuple):
@@ -47,9 +51,11 @@ class Graph:
                     raise ValueError(f"{at.location} is cut short")
             if not model.graph.output:
                 raise ValueError("it has no outputs")
+            metadata = {entry.key: entry.value for entry in model.metadata_props}
+            self.input_ranges: dict[str, list[float]] = json.loads(metadata.get(INPUT_RANGES, "{}"))
         except (OSError, DecodeError, ValueError) as error:
             raise ModelError(f"Cannot load {path}: {error}. Copy or export the model again.") from None
-        self.is_network = any(entry.key == IS_NETWORK and entry.value == "true" for entry in model.metadata_props)
+        self.is_network = metadata.get(IS_NETWORK) == "true"
         self._inputs = [value for value in model.graph.input if value.name not in Layout._fields]
         self._sizes = [value.name for value in model.graph.input if value.name in Layout._fields]
         self._outputs = list(model.graph.output)
@@ -61,6 +67,7 @@ class Graph:
         return Stage(
             self.path,
             self.is_network,
+            takes_int8=bool(self.input_ranges),
             inputs=tuple((value.name, spec) for value, spec in zip(self._inputs, inputs, strict=True)),
             outputs=tuple((value.name, _evaluate(value, sizes)) for value in self._outputs),
             sizes=tuple((name, sizes[name]) for name in self._sizes),
@@ -97,6 +104,7 @@ class Stage:
 
     path: Path
     is_network: bool
+    takes_int8: bool
     inputs: tuple[tuple[str, TensorSpec], ...]
     outputs: tuple[tuple[str, TensorSpec], ...]
     sizes: tuple[tuple[str, int], ...]
@@ -106,6 +114,12 @@ class Stage:
             (spec.shape for _, spec in self.inputs + self.outputs if len(spec.shape) == 4), key=_area
         )
         return f"{self.path.stem}-{width}x{height}"
+
+    def precision(self, chosen: Precision) -> Precision:
+        """As near to the user's choice as this stage can go."""
+        if not self.is_network:
+            return "fp32"
+        return "fp16" if chosen == "int8" and not self.takes_int8 else chosen
 
     def to_onnx(self) -> onnx.ModelProto:
         model = Graph(self.path).with_weights()

@@ -22,7 +22,7 @@ from foveanet_ros.runtime.graph import Graph, Stage
 from foveanet_ros.settings import Precision
 
 log = logging.getLogger(__name__)
-RECIPE = 1  # Raise this when `simplify` or `builder` changes what an engine computes.
+RECIPE = 1  # Raise this when `simplify`, `quantise` or `builder` changes what an engine computes.
 MAX_BUILDERS = 3  # They take turns on the GPU, so more of them only disturb each other's timings.
 BYTES_PER_BUILDER = 3 << 30
 PROGRESS_SECONDS = 15
@@ -75,7 +75,7 @@ class Workshop:
         self._pool.shutdown(wait=False)
 
     def _label(self, stage: Stage) -> str:
-        return f"{stage}-{self._precision if stage.is_network else 'fp32'}"
+        return f"{stage}-{stage.precision(self._precision)}"
 
     def _path_exists(self, stage: Stage) -> bool:
         return os.access(self.cache.folder / self.file_name(stage), os.R_OK)
@@ -112,8 +112,8 @@ class Workshop:
         name, timings_name = self.file_name(stage), f"{self._label(stage).replace('fovea', 'coarse')}.timings"
         with self.cache.building(timings_name, self._check_open):
             if self.cache.read(name) is None:  # Another process may have built it while we waited.
-                half = stage.is_network and self._precision == "fp16"
-                order = Order(self._library, stage, half, self._level, self.cache.read(timings_name) or b"")
+                precision = stage.precision(self._precision)
+                order = Order(self._library, stage, precision, self._level, self.cache.read(timings_name) or b"")
                 engine, timings = self._in_child(order)
                 if self.cache.write(name, engine):
                     self.cache.write(timings_name, timings)

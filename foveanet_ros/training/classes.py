@@ -17,7 +17,13 @@ class DataError(FoveaNetError):
 
 def _classes(*rows: tuple[str, str, tuple[int, int, int]]) -> tuple[SemanticClass, ...]:
     return tuple(
-        SemanticClass(name=name, category=category, color=color, road_user=category in ("human", "vehicle"))
+        SemanticClass(
+            name=name,
+            category=category,
+            color=color,
+            road_user=category in ("human", "vehicle"),
+            thin=category in ("human", "object") or name in ("motorcycle", "bicycle"),
+        )
         for name, category, color in rows
     )
 

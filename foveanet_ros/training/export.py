@@ -16,7 +16,8 @@ from foveanet_ros.model.eager import EagerPipeline
 from foveanet_ros.model.graphs import graphs
 from foveanet_ros.model.network import FoveaNet, weights
 from foveanet_ros.pipeline import STEPS, Step
-from foveanet_ros.runtime.graph import IS_NETWORK
+from foveanet_ros.runtime.graph import INPUT_RANGES, IS_NETWORK
+from foveanet_ros.training.calibrate import input_ranges
 
 OPSET = 17  # The newest that TensorRT 8.6 takes.
 _EXAMPLE = Layout.fit(200, 110, [(168, 120)])
@@ -32,7 +33,7 @@ def export(network: FoveaNet, folder: Path) -> None:
         stored |= {id(tensor): places[key] for key, tensor in weights(module).items()}
 
     frame = torch.zeros(_EXAMPLE.camera_height, _EXAMPLE.camera_width, 3, dtype=torch.uint8)
-    exported = set()
+    exported, ranges = set(), input_ranges(network)
     for mode, steps in STEPS.items():
         with torch.no_grad():
             wanted = ["mask", "refined", "plain_refined", "confidence", "window"]
@@ -41,6 +42,7 @@ def export(network: FoveaNet, folder: Path) -> None:
             if step.graph not in exported:
                 exported.add(step.graph)
                 model = _trace(network, step, examples)
+                _describe(model, network, step, ranges)
                 _point_into_files(model, network, stored)
                 onnx.save(model, folder / f"{step.graph}.onnx")
 
@@ -83,9 +85,18 @@ def _trace(network: FoveaNet, step: Step, examples: dict[str, Tensor]) -> onnx.M
         if size:
             shape[2:] = size.format("height"), size.format("width")
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, output.type.tensor_type.elem_type, shape))
-    onnx.helper.set_model_props(model, {IS_NETWORK: json.dumps(graph.is_network)})
     _shorten_names(model.graph)
     return model
+
+
+def _describe(model: onnx.ModelProto, network: FoveaNet, step: Step, ranges: dict[int, tuple[float, float]]) -> None:
+    tensors = network.state_dict(prefix="network.", keep_vars=True)
+    kernels = {node.name: id(tensors.get(node.input[1])) for node in model.graph.node if node.op_type == "Conv"}
+    metadata = {
+        IS_NETWORK: graphs(network, _EXAMPLE)[step.graph].is_network,
+        INPUT_RANGES: {name: ranges[kernel] for name, kernel in kernels.items() if kernel in ranges},
+    }
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
 
 
 def _shorten_names(graph: onnx.GraphProto) -> None:

@@ -53,6 +53,7 @@ class Plan(Strict):
     fovea: Annotated[float, Field(gt=0, lt=1)] = 0.5  # The fovea branch's share of a batch.
     jaccard: NonNegativeFloat = 1.0  # Weight of the Jaccard loss beside cross-entropy.
     prior: NonNegativeFloat = 1.0  # Equation 1's δ.
+    baseline: bool = False  # For the refiners: tune the plain CRFs instead, on the val splits.
 
     optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
     rate: PositiveFloat = 1e-3
@@ -68,6 +69,8 @@ class Plan(Strict):
             raise ValueError("give the stage `steps`, `epochs` or `seconds`")
         if self.part == "fcn" and self.batch < 2:
             raise ValueError("the two branches need a `batch` of at least 2")
+        if self.baseline and self.part != "refiners":
+            raise ValueError("only the refiners have a `baseline`")
         return self
 
 

@@ -18,15 +18,14 @@ from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.stage import Batch, Figures, Stage, class_iou
 
 TEMPERATURE = 0.2  # Of the softmax that stands in for the argmax.
-FAR = 0.1  # Heat at which a pixel counts twice. By area alone, smoothing far road users away would cost nothing.
 SURVEYED = 12  # Frames of each split from which the classes' IoU is estimated.
 VALIDATED = 30  # Frames of each val split.
-SLOWER = {"embed": 0.03, "merge": 0.2}  # These are plain weights. All else is a logarithm, and has farther to go.
-_RAW, _REFINED = {"raw": "scores"}, {"plain CRF": "plain_scores", "refined": "refined_scores"}
+SLOWER = {"embed": 0.03, "merge": 0.1}  # These are plain weights. All else is a logarithm, and has farther to go.
+_RAW, _PLAIN, _REFINED = {"raw": "scores"}, {"plain CRF": "plain_scores"}, {"refined": "refined_scores"}
 
 
 class RefinersStage(Stage):
-    """Also draws from the val splits: the networks know their training frames too well to make typical mistakes."""
+    """The refiners learn from the train splits. The plain CRFs, their `baseline`, are tuned on val."""
 
     def prepare(self) -> nn.Module:
         self.network.eval()
@@ -34,10 +33,9 @@ class RefinersStage(Stage):
         has_bf16 = self.worker.mixed_precision if self.worker.device.type == "cuda" else processor()[1]
         self.half = torch.bfloat16 if has_bf16 and self.recipe.mixed_precision else None
         self.classes = torch.arange(1, len(self.network.manifest.classes) + 1, device=self.worker.device)
-        splits = [(name, frames) for split in (self.train, self.val) for name, frames in split.items()]
-        self.splits = [frames for _, frames in splits if frames.dataset.has_labels]
-        labelled = [name for name, frames in splits if frames.dataset.has_labels]
-        self.shares = np.array([self.plan.data[name] / labelled.count(name) for name in labelled])
+        splits, self.methods = (self.val, _PLAIN) if self.plan.baseline else (self.train, _REFINED)
+        labelled = {name: frames for name, frames in splits.items() if frames.dataset.has_labels}
+        self.splits, self.shares = list(labelled.values()), np.array([self.plan.data[name] for name in labelled])
         with torch.no_grad():
             surveys = [self._survey(frames, SURVEYED, _RAW) for frames in self.splits]
         self.iou = {
@@ -47,7 +45,8 @@ class RefinersStage(Stage):
 
     def rates(self) -> Iterator[tuple[nn.Parameter, float]]:
         for name, parameter in self.learner.named_parameters():
-            yield parameter, self.plan.rate * next((share for key, share in SLOWER.items() if key in name), 1)
+            if name.startswith("plain") == self.plan.baseline:
+                yield parameter, self.plan.rate * next((share for key, share in SLOWER.items() if key in name), 1)
 
     def draw(self, rng: np.random.Generator, progress: float) -> Batch:
         """For each frame: its pixels, its labels, and each class's usual share of a frame in its set."""
@@ -64,22 +63,22 @@ class RefinersStage(Stage):
         return tuple(batch)
 
     def loss(self, *batch: Tensor) -> Tensor:
-        """To first order, the points of mIoU that a whole data set loses if these frames stand for it."""
+        """To first order, the mIoU that a whole data set loses if these frames stand for it."""
         total = torch.zeros((), device=self.worker.device)
         for pixels, labels, shares in zip(batch[::3], batch[1::3], batch[2::3], strict=True):
-            for (mode, _), (scores, truth, weight) in self._run(pixels, labels, _REFINED):
-                guess = (scores / TEMPERATURE).softmax(1) * truth.amax(1, keepdim=True) * weight
+            for (mode, _), (scores, truth) in self._run(pixels, labels, self.methods):
+                guess = (scores / TEMPERATURE).softmax(1) * truth.amax(1, keepdim=True)
                 found, invented = ((guess * part).mean((0, 2, 3)) for part in (truth, 1 - truth))
-                missed, iou = (truth * weight).mean((0, 2, 3)) - found, self.iou[mode]
-                total = total + 100 * ((missed + iou * invented) * iou / (shares + 1e-3)).mean()
-        return total / (4 * self.plan.batch)
+                missed, iou = truth.mean((0, 2, 3)) - found, self.iou[mode]
+                total = total + ((missed + iou * invented) * iou / (shares + 1e-3)).mean()
+        return total / (len(STEPS) * self.plan.batch)
 
     def validate(self) -> Figures:
         return {
             f"{name} {mode} {method} mIoU": 100 * class_iou(confusion).nanmean().item()
             for name, frames in self.val.items()
             if frames.dataset.has_labels
-            for (mode, method), confusion in self._survey(frames, VALIDATED, _RAW | _REFINED).items()
+            for (mode, method), confusion in self._survey(frames, VALIDATED, _RAW | self.methods).items()
         }
 
     def _survey(self, frames: Frames, count: int, methods: Mapping[str, str]) -> dict[tuple[Mode, str], Tensor]:
@@ -87,15 +86,15 @@ class RefinersStage(Stage):
         confusions: dict[tuple[Mode, str], Tensor] = {}
         for index in np.unique(np.linspace(0, len(frames) - 1, count).astype(int)).tolist():
             planes = frames.planes([index])[0][None]
-            for key, (scores, truth, _) in self._run(planes[:, :3], planes[:, 3:4], methods):
+            for key, (scores, truth) in self._run(planes[:, :3], planes[:, 3:4], methods):
                 guess = F.one_hot(scores[0].max(0).indices.flatten(), len(self.classes)).float()
                 confusions[key] = confusions.get(key, 0) + truth[0].flatten(1) @ guess
         return confusions
 
     def _run(
         self, pixels: Tensor, labels: Tensor, methods: Mapping[str, str]
-    ) -> Iterator[tuple[tuple[Mode, str], tuple[Tensor, Tensor, Tensor]]]:
-        """The node's own pipeline on one frame: each method's scores at stride 2, the truth, and pixels' weights."""
+    ) -> Iterator[tuple[tuple[Mode, str], tuple[Tensor, Tensor]]]:
+        """The node's own pipeline on one frame: each method's scores at stride 2, and the truth."""
         layout = self.view.layout(pixels.shape[3], pixels.shape[2])
         height, width = layout.content_height // 2, layout.content_width // 2
         truth = (
@@ -104,10 +103,6 @@ class RefinersStage(Stage):
         for mode in STEPS:
             pipeline = EagerPipeline(self.network, layout, mode, half=self.half).to(self.worker.device)
             tensors = pipeline.tensors(pixels.permute(0, 2, 3, 1), list(methods.values()))
-            heat = tensors.get("heat", torch.zeros_like(tensors["visible"]))  # The fast mode knows no perspective.
             for method, name in methods.items():
-                scores, weight = (
-                    resize(x, (layout.height // 2, layout.width // 2))[..., :height, :width]
-                    for x in (tensors[name], 1 + heat.relu() / FAR)
-                )
-                yield (mode, method), (scores, truth, weight)
+                scores = resize(tensors[name], (layout.height // 2, layout.width // 2))[..., :height, :width]
+                yield (mode, method), (scores, truth)

@@ -160,6 +160,9 @@ def _check_data(
         for dataset in (datasets[name, "train"] for name in plan.data if (name, "train") in datasets):
             if not (dataset.has_labels or (dataset.has_boxes and plan.part in ("pen", "detector"))):
                 raise DataError(f"Stage {stage} needs labels, and {dataset.name} has none. See `foveanet label`.")
+        val = [datasets[name, "val"] for name in plan.data if (name, "val") in datasets]
+        if plan.baseline and not any(dataset.has_labels for dataset in val):
+            raise DataError(f"Stage {stage} tunes on val, and none of its data sets has a val split with labels.")
     splits: dict[str, dict[str, Frames]] = {"train": {}, "val": {}}
     budget = recipe.cache_gigabytes * 1e9
     for (name, role), dataset in datasets.items():

@@ -54,6 +54,11 @@ def test_masks_match_the_cpu_on_a_padded_frame(gpu, cpu, mode):
     assert_agree(gpu, cpu, [render(10, 641, 501).image], mode)
 
 
+def test_int8_gives_nearly_the_same_masks(gpu, street):
+    with Segmenter(Settings(backend="tensorrt", precision="int8")) as rounded:
+        assert (rounded.segment(street[0]).refined == gpu.segment(street[0]).refined).mean() > 0.98
+
+
 @both_modes
 @pytest.mark.parametrize("level", [0, 255])
 def test_a_blank_frame_gives_a_sane_result(gpu, mode, level):

@@ -8,6 +8,7 @@ from foveanet_ros.manifest import model_folder
 from foveanet_ros.model import ends
 from foveanet_ros.model.eager import EagerPipeline
 from foveanet_ros.model.network import FoveaNet
+from foveanet_ros.model.refiners import Shelter
 from foveanet_ros.sample import Label, render
 
 
@@ -53,6 +54,18 @@ def test_a_broken_near_vehicle_comes_out_whole_and_a_far_pedestrian_survives(net
     refined = network.refiners.perspective(scores, image, torch.ones_like(heat), features, heat, boxes)[0].argmax(0)
     assert (refined[vehicle] == Label.VEHICLE).all()
     assert (refined[pedestrian] == Label.PEDESTRIAN).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_smoothing_cannot_hand_a_thin_class_to_its_rival(seed):
+    torch.manual_seed(seed)
+    logits, change = 4 * torch.randn(2, 1, 3, 20, 20)
+    logits[:, 2] = -50
+    sheltered = Shelter([False, True, False])(logits, change)
+    was_thin = logits.argmax(1) == 1
+    assert ((logits + change).argmax(1)[was_thin] == 0).any()
+    assert ((logits + sheltered).argmax(1)[was_thin] == 1).all()
+    assert torch.equal(sheltered[:, [0, 2]], change[:, [0, 2]])
 
 
 LAYOUT = Layout.fit(240, 168, [(240, 168)])

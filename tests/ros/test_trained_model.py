@@ -39,7 +39,7 @@ def make_model(root, name, preset, steps):
 @pytest.fixture(scope="module")
 def trained(root):
     parsing = {"steps": 40, "rate": 0.01, "backbone_rate": 0.002, "zoom": [0.9, 1.1]}
-    heads = {"pen": {"steps": 4}, "detector": {"steps": 4}, "refiners": {"steps": 2}}
+    heads = {"pen": {"steps": 4}, "detector": {"steps": 4}, "refiners": {"steps": 2}, "plain-crfs": {"steps": 1}}
     return make_model(root, "trained", "cityscapes", {"fcn": parsing, "enet": parsing, **heads})
 
 

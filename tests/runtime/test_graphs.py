@@ -1,24 +1,31 @@
 """The shipped graphs, as TensorRT gets them."""
 
+import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from foveanet_ros import Output, Segmenter, Settings
 from foveanet_ros.manifest import model_folder
 from foveanet_ros.pipeline import STEPS
-from foveanet_ros.runtime.builder import Order, build
+from foveanet_ros.runtime.builder import Order, build, for_tensorrt
+from foveanet_ros.runtime.enlarge import enlarge_by_rows
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.simplify import simplify
 from foveanet_ros.sample import render
 
 # All are in the operator table of onnx-tensorrt's 8.6 release, and none needs a plugin.
 TENSORRT_8_6 = set(
-    """Abs Add And ArgMax AveragePool Cast Clip Concat Conv ConvTranspose Div Exp Expand Flatten Floor Gather
-    GatherElements Greater GreaterOrEqual GridSample Identity Less Log MatMul Max MaxPool Min Mul Neg PRelu Pad
-    Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize Sigmoid Sign Slice Softmax Split Sqrt Sub
-    TopK Transpose Unsqueeze Where""".split()  # noqa: SIM905
+    """Abs Add And ArgMax AveragePool Cast Clip Concat Conv ConvTranspose DequantizeLinear Div Exp Expand Flatten
+    Floor Gather GatherElements Greater GreaterOrEqual GridSample Identity Less Log MatMul Max MaxPool Min Mul Neg
+    PRelu Pad QuantizeLinear Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize Sigmoid Sign
+    Slice Softmax Split Sqrt Sub TopK Transpose Unsqueeze Where""".split()  # noqa: SIM905
 )
 GRAPHS = sorted({step.graph for steps in STEPS.values() for step in steps})
+QUANTISED = ["coarse", "detector", "fovea", "pen"]
+each_engine = pytest.mark.parametrize(
+    ("name", "precision"), [(name, "fp16") for name in GRAPHS] + [(name, "int8") for name in QUANTISED]
+)
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +36,9 @@ def stages():
     return {step.graph: stage for plan in plans for step, stage in plan.stages.items()}
 
 
-@pytest.mark.parametrize("name", GRAPHS)
-def test_each_graph_keeps_to_what_tensorrt_8_6_takes(stages, name):
-    model = simplify(stages[name].to_onnx(), stages[name].is_network)
+@each_engine
+def test_each_graph_keeps_to_what_tensorrt_8_6_takes(stages, name, precision):
+    model = for_tensorrt(stages[name], stages[name].precision(precision))
     onnx.checker.check_model(model, full_check=True)
     assert (model.ir_version, [(opset.domain, opset.version) for opset in model.opset_import]) == (8, [("", 17)])
     assert {node.op_type for node in model.graph.node} <= TENSORRT_8_6
@@ -39,10 +46,10 @@ def test_each_graph_keeps_to_what_tensorrt_8_6_takes(stages, name):
 
 
 @pytest.mark.filterwarnings("ignore:.*Timing cache operations are no-ops")
-@pytest.mark.parametrize("name", GRAPHS)
-def test_each_graph_builds_without_a_gpu(stages, name):
+@each_engine
+def test_each_graph_builds_without_a_gpu(stages, name, precision):
     trt = pytest.importorskip("tensorrt_rtx")
-    engine, _ = build(Order(trt.__name__, stages[name], stages[name].is_network, 0, b""))
+    engine, _ = build(Order(trt.__name__, stages[name], stages[name].precision(precision), 0, b""))
     assert all(port.encode() in engine for port, _ in stages[name].outputs)
 
 
@@ -58,6 +65,37 @@ def test_simplified_graphs_give_the_same_masks(tiny_model, monkeypatch, mode, ha
     result, least = segment(), 0.995 if half else 0.9995
     assert (result.mask == expected.mask).mean() >= least
     assert (result.refined == expected.refined).mean() >= least
+
+
+def test_int8_reaches_every_convolution_of_the_accurate_networks(stages):
+    assert sorted(name for name, stage in stages.items() if stage.precision("int8") == "int8") == QUANTISED
+    assert stages["enet"].precision("int8") == "fp16"
+    for name in QUANTISED:
+        nodes = for_tensorrt(stages[name], "int8").graph.node
+        rounded = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+        assert all(set(node.input[:2]) <= rounded for node in nodes if node.op_type == "Conv")
+
+
+def test_int8_gives_nearly_the_same_masks():
+    picture = render(100, 640, 360, seed=3).image
+    exact, rounded = (Segmenter(Settings(backend="cpu", precision=p)).segment(picture) for p in ("fp32", "int8"))
+    assert 0.98 < (rounded.refined == exact.refined).mean() < 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_enlarging_by_rows_is_bilinear(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(1, 2, *rng.integers(1, 9, 2))).astype(np.float32)
+    size = [1, 2, x.shape[2] + int(rng.integers(1, 20)), int(rng.integers(1, 30))]
+    sides = (",".join(map(str, shape)) for shape in (x.shape, size, size))
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]> resize (float[{}] x) => (float[{}] y) <int64[4] size = {{{}}}>'
+        '{{ y = Resize <mode = "linear"> (x, , , size) }}'.format(*sides)
+    )
+    (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+    rewritten = enlarge_by_rows(model)
+    assert "Gather" in {node.op_type for node in rewritten.graph.node}
+    np.testing.assert_allclose(ReferenceEvaluator(rewritten).run(None, {"x": x})[0], expected, atol=1e-5)
 
 
 def test_the_model_folder_holds_each_weight_once_in_under_32_mb():

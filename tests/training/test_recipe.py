@@ -35,6 +35,7 @@ def test_the_projects_recipe_describes_the_shipped_model():
         ({}, {"enet": {"data": {"nowhere": 1}}}, "uses nowhere"),
         ({}, {"enet": {"rate": float("inf")}}, "finite"),
         ({}, {"fcn": {"batch": 1}}, "at least 2"),
+        ({}, {"enet": {"baseline": True}}, "only the refiners"),
         ({}, {"decoder": {}}, "stages.decoder.part"),
         ({"classes": "coco"}, {"enet": {}}, "camvid, cityscapes or a list"),
         ({"hierarchy": [["sky"]]}, {"enet": {}}, "hierarchy must name each"),

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from foveanet_ros.cli.main import main
 from foveanet_ros.manifest import model_folder
 from foveanet_ros.model.network import FoveaNet
-from foveanet_ros.training import loop
+from foveanet_ros.training import loop, refiners
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.parsing import ENetStage
 from foveanet_ros.training.perspective import PENStage
@@ -61,6 +61,28 @@ def test_a_stage_changes_only_its_own_part_and_draws_curves(write_recipe, tmp_pa
     assert [part for part in ("fcn", "enet", "pen", "detector") if not same(run, shipped, part)] == ["pen", "detector"]
     curves = EventAccumulator(str(run / "curves" / "pen")).Reload()
     assert [point.value for point in curves.Scalars("loss")] == pytest.approx(finished(run)["pen"]["losses"])
+
+
+@pytest.mark.parametrize("baseline", [False, True])
+def test_val_frames_reach_only_the_plain_crfs(write_recipe, tmp_path, monkeypatch, baseline):
+    splits, cut = set(), refiners.cut
+
+    def watched(crops, size):
+        splits.update(len(crop.frames) for crop in crops)
+        return cut(crops, size)
+
+    monkeypatch.setattr(refiners, "cut", watched)
+    assert train(write_recipe(refiners={"baseline": baseline, "rate": 0.1, "weight_decay": 0}), tmp_path / "run") == 0
+    before, after = (FoveaNet.load(folder).refiners.state_dict() for folder in (model_folder(None), tmp_path / "run"))
+    changed = {name.partition(".")[0] for name in before if not torch.equal(before[name], after[name])}
+    assert splits == {2 if baseline else 4}  # The lengths of val and train.
+    assert changed == ({"plain_accurate", "plain_fast"} if baseline else {"perspective", "hierarchy"})
+
+
+def test_the_baseline_needs_a_val_split(write_recipe, streets, tmp_path, capsys):
+    data = {"data": {"streets": {"path": str(streets / "cityscapes"), "val": None}}}
+    assert train(write_recipe(data, refiners={"baseline": True}), tmp_path / "run") == 1
+    assert "tunes on val" in capsys.readouterr().err
 
 
 def test_seconds_and_epochs_end_a_stage(write_recipe, tmp_path):

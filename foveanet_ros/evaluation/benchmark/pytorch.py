@@ -21,7 +21,7 @@ from foveanet_ros.runtime.processor import processor
 def pipeline(job: Job, case: Case) -> Row:
     settings, on_gpu = job.settings_for(case), job.settings.backend == "tensorrt"
     number_type = torch.float32
-    if settings.precision == "fp16" and (on_gpu or processor()[1]):
+    if settings.precision != "fp32" and (on_gpu or processor()[1]):
         number_type = torch.float16 if on_gpu else torch.bfloat16
     network = FoveaNet.load(model_folder(settings.model))
     _fold_batch_norms(network)
