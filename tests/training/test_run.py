@@ -11,7 +11,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from foveanet_ros.cli.main import main
-from foveanet_ros.manifest import model_folder
+from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.training import loop, refiners
 from foveanet_ros.training.frames import Frames
@@ -72,7 +72,8 @@ def test_val_frames_reach_only_the_plain_crfs(write_recipe, tmp_path, monkeypatc
         return cut(crops, size)
 
     monkeypatch.setattr(refiners, "cut", watched)
-    assert train(write_recipe(refiners={"baseline": baseline, "rate": 0.1, "weight_decay": 0}), tmp_path / "run") == 0
+    groups = {"hierarchy": [list(group) for group in Manifest.load(model_folder(None)).hierarchy]}
+    assert train(write_recipe(groups, refiners={"baseline": baseline, "rate": 0.1}), tmp_path / "run") == 0
     before, after = (FoveaNet.load(folder).refiners.state_dict() for folder in (model_folder(None), tmp_path / "run"))
     changed = {name.partition(".")[0] for name in before if not torch.equal(before[name], after[name])}
     assert splits == {2 if baseline else 4}  # The lengths of val and train.
