@@ -14,7 +14,7 @@ import numpy as np
 from foveanet_ros.errors import BackendError
 from foveanet_ros.pipeline import Step, phases_for, steps_for
 from foveanet_ros.runtime import heap
-from foveanet_ros.runtime.enlarge import enlarge_by_rows
+from foveanet_ros.runtime.cpu_rewrites import enlarge_by_rows, sign_by_comparing
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.plan import PER_FRAME_INPUTS, Arrays, Plan, Requests
 from foveanet_ros.runtime.quantise import quantise
@@ -61,7 +61,7 @@ class CpuRuntime:
         if stage.precision(self._precision) == "int8":
             model = quantise(stage, unsigned=True)
         elif stage.is_network:
-            model = stage.to_onnx()
+            model = sign_by_comparing(stage.to_onnx())
         else:  # OpenVINO folds a network well by itself, but it would resize a picture to the size that it already has.
             model = enlarge_by_rows(simplify(stage.to_onnx(), half=False))
         return self._core.read_model(model.SerializeToString())

@@ -9,7 +9,7 @@ from foveanet_ros import Output, Segmenter, Settings
 from foveanet_ros.manifest import model_folder
 from foveanet_ros.pipeline import STEPS
 from foveanet_ros.runtime.builder import Order, build, for_tensorrt
-from foveanet_ros.runtime.enlarge import enlarge_by_rows
+from foveanet_ros.runtime.cpu_rewrites import enlarge_by_rows, sign_by_comparing
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.simplify import simplify
 from foveanet_ros.sample import render
@@ -96,6 +96,14 @@ def test_enlarging_by_rows_is_bilinear(seed):
     rewritten = enlarge_by_rows(model)
     assert "Gather" in {node.op_type for node in rewritten.graph.node}
     np.testing.assert_allclose(ReferenceEvaluator(rewritten).run(None, {"x": x})[0], expected, atol=1e-5)
+
+
+def test_sign_by_comparing_is_sign():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]> sign (float[4] x) => (float[4] y) { y = Sign (x) }'
+    )
+    x = np.array([-2, -1e-30, 0, 5], np.float32)
+    assert ReferenceEvaluator(sign_by_comparing(model)).run(None, {"x": x})[0].tolist() == [-1, -1, 0, 1]
 
 
 def test_the_model_folder_holds_each_weight_once_in_under_32_mb():
