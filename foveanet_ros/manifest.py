@@ -38,7 +38,7 @@ class SemanticClass(Strict):
     category: str
     color: tuple[Byte, Byte, Byte]
     road_user: bool = False  # Has instances, so the detector and iIoU cover it.
-    thin: bool = False  # Differs from most of its surroundings, so the refiners do not smooth it away.
+    thin: bool = False  # Differs from most of its surroundings, so the refiners shelter it.
 
 
 class Architecture(Strict):

@@ -1,5 +1,6 @@
 """`foveanet_node`."""
 
+import gc
 import os
 import signal
 import sys
@@ -18,6 +19,7 @@ from foveanet_ros.runtime import heap
 
 def main() -> int:
     heap.share_between_threads()
+    gc.freeze()  # What is imported stays, so no collection need pause a camera to look through it.
     # rclpy's own handlers would shut the context down under the cameras' threads.
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
