@@ -27,9 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     subjects = "; ".join(f"{name}: {subject.description}" for name, subject in SUBJECTS.items())
     add("--subjects", nargs="+", choices=SUBJECTS, metavar="NAME", help=f"What to time (default: all). {subjects}.")
-    add("--sizes", nargs="+", type=camera_size, metavar="WxH", help="(default: 640x480 960x720 1920x1080 3840x2160)")
-    add("--mode", choices=("accurate", "fast"), help="(default: both)")
-    add("--refine", action=argparse.BooleanOptionalAction, help="(default: both)")
+    add(
+        "--sizes",
+        nargs="+",
+        type=camera_size,
+        metavar="WxH",
+        help="Camera sizes. (default: 640x480 960x720 1920x1080 3840x2160)",
+    )
+    add("--mode", choices=("accurate", "fast"), help="Only this mode. (default: both)")
+    add("--refine", action=argparse.BooleanOptionalAction, help="Only with, or only without, refining. (default: both)")
     add(
         "--cameras",
         type=count,

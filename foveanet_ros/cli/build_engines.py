@@ -10,7 +10,7 @@ from foveanet_ros.runtime.cache import cache_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sizes", nargs="+", type=camera_size, metavar="WIDTHxHEIGHT", help="each camera's size")
+    parser.add_argument("sizes", nargs="+", type=camera_size, metavar="WIDTHxHEIGHT", help="Each camera's size.")
     add_settings(parser, "mode", "refine", "precision", "model")
 
 

@@ -10,9 +10,9 @@ from foveanet_ros.sample import render
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, metavar="RUN", help="a training run, or a model folder")
-    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="the model folder to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace the model that is already in DIR")
+    parser.add_argument("source", type=Path, metavar="RUN", help="A training run, or a model folder.")
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="The model folder to write.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace the model that is already in DIR.")
 
 
 def run(arguments: argparse.Namespace) -> int:

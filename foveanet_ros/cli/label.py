@@ -20,14 +20,14 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    text = "a bag, a video, a folder of images, or a plain data set, whose train split is labelled"
+    text = "A bag, a video, a folder of images, or a plain data set, whose train split is labelled."
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help=text)
-    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new folder for the data set")
-    parser.add_argument("--teacher", type=Path, required=True, metavar="RUN", help="the run that holds the teacher")
-    parser.add_argument("--recipe", help="first train the teacher into RUN, by this recipe's teacher stages")
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="A new folder for the data set.")
+    parser.add_argument("--teacher", type=Path, required=True, metavar="RUN", help="The run that holds the teacher.")
+    parser.add_argument("--recipe", help="First train the teacher into RUN, by this recipe's teacher stages.")
     add_data(parser)
-    parser.add_argument("--topic", action="append", default=[], help="of a bag; repeatable (default: every camera)")
-    text = "time from one labelled frame of a bag or video to the next (default: 1)"
+    parser.add_argument("--topic", action="append", default=[], help="Of a bag; repeatable. (default: every camera)")
+    text = "Time from one labelled frame of a bag or video to the next. (default: 1)"
     parser.add_argument("--every", type=float, default=1.0, metavar="SECONDS", help=text)
 
 

@@ -11,25 +11,25 @@ from foveanet_ros.ros.replay import PATIENCE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, metavar="INPUT")
+    parser.add_argument("input", type=Path, metavar="INPUT", help="A bag, a video or a folder of images.")
     parser.add_argument(
         "--topic",
         action="append",
         default=[],
-        help="of a bag, a camera to play (default: all); otherwise where to publish (default: /camera/image_raw)",
+        help="Of a bag, a camera to play (default: all). Otherwise, where to publish (default: /camera/image_raw).",
     )
-    parser.add_argument("--rate", type=positive, default=1.0, help="2 plays twice as fast")
+    parser.add_argument("--rate", type=positive, default=1.0, help="2 plays twice as fast.")
     parser.add_argument(
-        "--frame-rate", type=positive, default=DEFAULT_FRAME_RATE, help="of a folder of images (default: %(default)g)"
+        "--frame-rate", type=positive, default=DEFAULT_FRAME_RATE, help="Of a folder of images. (default: %(default)g)"
     )
-    parser.add_argument("--loop", action="store_true", help="start again at the end")
-    parser.add_argument("--clock", action="store_true", help="publish the recording's time, for use_sim_time")
-    parser.add_argument("--wait", action="store_true", help="start only when something subscribes")
+    parser.add_argument("--loop", action="store_true", help="Start again at the end.")
+    parser.add_argument("--clock", action="store_true", help="Publish the recording's time, for use_sim_time.")
+    parser.add_argument("--wait", action="store_true", help="Start only when something subscribes.")
     parser.add_argument(
-        "--frame-by-frame", action="store_true", help="wait for each frame's mask instead of keeping the rate"
+        "--frame-by-frame", action="store_true", help="Wait for each frame's mask instead of keeping the rate."
     )
     parser.add_argument(
-        "--timeout", type=positive, default=PATIENCE, help="seconds to wait for one mask (default: %(default)g)"
+        "--timeout", type=positive, default=PATIENCE, help="Seconds to wait for one mask. (default: %(default)g)"
     )
 
 

@@ -12,15 +12,15 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipe", metavar="RECIPE", help="a YAML file, or the name of a recipe that ships")
-    parser.add_argument("--output", type=Path, required=True, metavar="RUN", help="a new folder, or a run to resume")
-    parser.add_argument("--stages", nargs="+", default=(), metavar="STAGE", help="run only these (default: all)")
-    parser.add_argument("--start-from", metavar="MODEL", help="a model folder or a run, shipped, pretrained or random")
+    parser.add_argument("recipe", metavar="RECIPE", help="A YAML file, or the name of a recipe that ships.")
+    parser.add_argument("--output", type=Path, required=True, metavar="RUN", help="A new folder, or a run to resume.")
+    parser.add_argument("--stages", nargs="+", default=(), metavar="STAGE", help="Run only these. (default: all)")
+    parser.add_argument("--start-from", metavar="MODEL", help="A model folder or a run, shipped, pretrained or random.")
     add_data(parser)
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
-    text = "where the recipe's data sets are (default: beside a recipe file, or else the current folder)"
+    text = "Where the recipe's data sets are. (default: beside a recipe file, or else the current folder)"
     parser.add_argument("--data", type=Path, metavar="DIR", help=text)
 
 

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from foveanet_ros.model.layers import centres
+from foveanet_ros.model.neighbourhood import Neighbourhood
 from foveanet_ros.model.superpixels import Superpixels, look_spread
 
 SMOOTHING_SIDE = 3
@@ -66,13 +67,13 @@ class DenseCRFs(nn.Module):
         `support` scales the pairwise term for each pair of superpixels.
         """
         crfs, labels, (height, width) = self.crfs, self.labels, logits.shape[2:]
-        window = superpixels.window(APPEARANCE_RADIUS, logits)
+        nearby = Neighbourhood(superpixels.rows, superpixels.columns, APPEARANCE_RADIUS, logits)
         spreads = look_spread(self.appearance_spread, self.appearance_reach).exp()
-        smoothing, appearance = self._smoothing_kernel(), superpixels.affinity(window, spreads, by_size=True)
+        smoothing, appearance = self._smoothing_kernel(), superpixels.affinity(nearby, spreads, by_size=True)
         distant = self._distant_kernel(superpixels, features)
         if support is not None:
-            distant, nearby_support = distant * support[:, None], window.of_pairs(support)
-            own_support = superpixels.slice(nearby_support[:, :, window.places // 2])
+            distant, nearby_support = distant * support[:, None], nearby.of_pairs(support)
+            own_support = superpixels.slice(nearby_support[:, :, nearby.places // 2])
         cost = None
         for _ in range(self.steps):
             energy = (logits if cost is None else logits - cost).reshape(-1, crfs, labels, height * width)
@@ -82,9 +83,9 @@ class DenseCRFs(nn.Module):
             votes = self._per_crf(superpixels.splat(belief))
             near, far = votes @ self.appearance(), distant @ votes @ self.distant()
             if support is None:
-                sent = window.around(near + far)
+                sent = nearby.around(near + far)
             else:
-                sent, smooth = window.around(near) * nearby_support[:, None] + window.around(far), smooth * own_support
+                sent, smooth = nearby.around(near) * nearby_support[:, None] + nearby.around(far), smooth * own_support
             cost = superpixels.to_pixels(appearance @ sent) + smooth
         assert cost is not None
         return cost

@@ -15,7 +15,7 @@ from foveanet_ros.model.superpixels import Superpixels
 
 STRIDE = 4  # Inference runs at this stride; the scores' finer detail passes through untouched.
 FAR_HEAT = 0.1  # Where the perspective-aware CRF has half its strength.
-RIVALRY = 2.0  # How far the likeliest broad class alone stands for a thin class's rivals.
+RIVALRY = 2.0  # The higher, the more a thin class's rival is the likeliest broad class alone.
 NEVER = -1e3  # The logit of a label that a CRF does not have.
 
 
@@ -38,7 +38,7 @@ class Shelter(nn.Module):
     def __init__(self, thin: list[bool]) -> None:
         super().__init__()
         self.register_buffer("thin", torch.tensor(thin).float()[:, None, None], persistent=False)
-        self.growth = log_parameter(0.7)  # Of what it gains beyond them.
+        self.growth = log_parameter(0.7)  # The share that it keeps of any gain beyond theirs.
 
     def forward(self, logits: Tensor, change: Tensor) -> Tensor:
         rivals = (RIVALRY * logits + NEVER * self.thin).softmax(1)

@@ -4,39 +4,11 @@ import torch
 from torch import Tensor
 
 from foveanet_ros.model.layers import centres, points
+from foveanet_ros.model.neighbourhood import Neighbourhood
 
 COLOUR_SPREAD = 0.1  # In deviations of the normalised image.
 POSITION_SPREAD = 0.5  # In cells.
 ROUNDS = 2
-
-
-class Window:
-    """For each cell of a grid, the square of cells around it. Places beyond the grid are not `inside`."""
-
-    def __init__(self, rows: int, columns: int, radius: int, like: Tensor) -> None:
-        self.places = (2 * radius + 1) ** 2
-        step = torch.arange(2 * radius + 1, device=like.device) - radius
-        row = torch.arange(rows, device=like.device).reshape(-1, 1, 1, 1) + step[:, None]
-        column = torch.arange(columns, device=like.device).reshape(-1, 1, 1) + step
-        inside = ((row >= 0) & (row < rows)) & ((column >= 0) & (column < columns))
-        self.cells = ((row * columns + column) * inside).reshape(-1, self.places)
-        self.inside = inside.reshape(-1, self.places, 1).float()
-
-    def around(self, values: Tensor) -> Tensor:
-        """From (..., cell, channel) to (..., cell, place, channel)."""
-        gathered = values.index_select(values.ndim - 2, self.cells.flatten())
-        return gathered.reshape(*values.shape[:-1], self.places, values.shape[-1])
-
-    def exchange(self, sent: Tensor) -> Tensor:
-        """From what each cell sends to each place around it, what it receives from there."""
-        opposite = self.cells * self.places + self.places - 1 - torch.arange(self.places, device=sent.device)
-        return sent.flatten(1, 2).index_select(1, opposite.flatten()).reshape(sent.shape) * self.inside
-
-    def of_pairs(self, pairs: Tensor) -> Tensor:
-        """From (batch, cell, cell), each cell's pairs with those around it, as (batch, cell, place, 1)."""
-        cell = torch.arange(pairs.shape[1], device=pairs.device)[:, None]
-        chosen = pairs.flatten(1).index_select(1, (cell * pairs.shape[1] + self.cells).flatten())
-        return chosen.reshape(-1, pairs.shape[1], self.places, 1)
 
 
 class Superpixels:
@@ -48,7 +20,7 @@ class Superpixels:
     def __init__(self, colour: Tensor, weight: Tensor, cell: int) -> None:
         """`weight` is each pixel's say, 0 for padding. `cell` is the grid's pitch in pixels."""
         self.cell, self.rows, self.columns = cell, colour.shape[2] // cell, colour.shape[3] // cell
-        self.neighbours = self.window(1, colour)
+        self.neighbours = Neighbourhood(self.rows, self.columns, 1, colour)
         grid = points(centres(colour.shape[2], colour), centres(colour.shape[3], colour)) / cell
         position = self._to_cells(grid.permute(2, 0, 1)[None]).expand(colour.shape[0], -1, -1, -1)
         self.pixel_looks = torch.cat([self._to_cells(colour), position], 3)
@@ -64,19 +36,16 @@ class Superpixels:
             self.looks = self._mean(self.pixel_looks) + self.looks * (1e-6 / self.size)
         self.colour, self.position = self.looks[..., :3], self.looks[..., 3:]
 
-    def window(self, radius: int, like: Tensor) -> Window:
-        return Window(self.rows, self.columns, radius, like)
-
-    def affinity(self, window: Window, spreads: Tensor, by_size: bool) -> Tensor:
-        """Gaussian kernels from each pixel to the superpixels in its window, as (batch, kernel, cell, pixel, place).
+    def affinity(self, nearby: Neighbourhood, spreads: Tensor, by_size: bool) -> Tensor:
+        """Gaussian kernels from each pixel to the superpixels `nearby`, as (batch, kernel, cell, pixel, place).
 
         `spreads` is (kernel, 1, look). A pixel's weights sum to one. `by_size` counts a superpixel once for each pixel.
         """
         origin = self.looks[:, :, None]  # Distances are taken near zero, where they lose no digits.
-        theirs, precision = (window.around(self.looks) - origin)[:, None], 1 / spreads[:, None].square()
-        bias = (window.inside - 1) * 1e9 - (theirs.square() * precision).sum(4, keepdim=True) / 2
+        theirs, precision = (nearby.around(self.looks) - origin)[:, None], 1 / spreads[:, None].square()
+        bias = (nearby.inside - 1) * 1e9 - (theirs.square() * precision).sum(4, keepdim=True) / 2
         if by_size:
-            bias = bias + window.around(self.size.log())[:, None]
+            bias = bias + nearby.around(self.size.log())[:, None]
         closeness = (self.pixel_looks - origin)[:, None] @ (theirs * precision).transpose(3, 4)
         return (closeness + bias.transpose(3, 4)).softmax(4)
 
