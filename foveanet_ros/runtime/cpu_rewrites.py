@@ -1,7 +1,5 @@
 """Replaces the operators that OpenVINO runs slowly, and does not fuse with their neighbours, by equal ones."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import onnx
 from onnx import NodeProto, helper, numpy_helper
@@ -15,7 +13,9 @@ def sign_by_comparing(model: onnx.ModelProto) -> onnx.ModelProto:
             nodes.append(node)
             continue
         (x,), (name,) = node.input, node.output
-        _add_constants(model, name, {"zero": np.float32(0), "plus": np.float32(1), "minus": np.float32(-1)})
+        for key, value in {"zero": 0.0, "plus": 1.0, "minus": -1.0}.items():
+            nodes.append(helper.make_node("Constant", [], [f"{name}.{key}.fp32"], value_float=value))
+            nodes.append(helper.make_node("CastLike", [f"{name}.{key}.fp32", x], [f"{name}.{key}"]))
         nodes += [
             helper.make_node("Less", [x, f"{name}.zero"], [f"{name}.negative"]),
             helper.make_node("Greater", [x, f"{name}.zero"], [f"{name}.positive"]),
@@ -48,7 +48,7 @@ def enlarge_by_rows(model: onnx.ModelProto) -> onnx.ModelProto:
             "above.share": 1 - share,
             "below.share": share,
         }
-        _add_constants(model, name, constants)
+        model.graph.initializer.extend(numpy_helper.from_array(v, f"{name}.{key}") for key, v in constants.items())
         nodes.append(
             helper.make_node("Resize", [node.input[0], "", "", f"{name}.size"], [f"{name}.wide"], mode="linear")
         )
@@ -57,11 +57,6 @@ def enlarge_by_rows(model: onnx.ModelProto) -> onnx.ModelProto:
             nodes.append(helper.make_node("Mul", [f"{side}.rows", f"{side}.share"], [f"{side}.part"]))
         nodes.append(helper.make_node("Add", [f"{name}.above.part", f"{name}.below.part"], [name]))
     return _with_nodes(model, nodes)
-
-
-def _add_constants(model: onnx.ModelProto, prefix: str, constants: Mapping[str, object]) -> None:
-    for key, value in constants.items():
-        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), f"{prefix}.{key}"))
 
 
 def _with_nodes(model: onnx.ModelProto, nodes: list[NodeProto]) -> onnx.ModelProto:
