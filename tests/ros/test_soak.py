@@ -15,7 +15,6 @@ CAMERAS = ("front", "rear", "left", "right")
 SIZES = ((320, 240), (241, 179), (414, 125), (180, 320))
 OUTPUTS = ("segmentation", "segmentation_refined", "fovea")
 ROUNDS, WARM_UP = 5000, 1000  # Each round sends a good frame from every camera.
-MEASURED = (range(WARM_UP - 100, WARM_UP), range(ROUNDS - 100, ROUNDS))
 
 
 class Driver:
@@ -28,13 +27,11 @@ class Driver:
         for output in OUTPUTS:
             self.camera.listen(output)
 
-    def play(self, at_first_size):
+    def play(self):
         from foveanet_ros.ros.messages import make
 
         roll = self.dice.random()
-        if at_first_size:
-            self.size = SIZES[CAMERAS.index(self.camera.name)]
-        elif roll < 0.002:
+        if roll < 0.002:
             self.tally["camera restarts"] += 1
             topic = self.camera.publisher.topic_name
             self.probe.node.destroy_publisher(self.camera.publisher)
@@ -92,10 +89,9 @@ def test_four_unruly_cameras_for_twenty_thousand_frames(probe, start_node, tiny_
         if number % 400 == 399:
             tally["node pauses"] += 1
             assert probe.transition(node, "deactivate") and probe.transition(node, "activate")
-        measuring = any(number in rounds for rounds in MEASURED)  # Other sizes hold other engines.
         probe.wait(
             lambda: all(driver.answered() for driver in drivers),
-            meanwhile=lambda calm=measuring: [driver.play(calm) for driver in drivers if not driver.answered()],
+            meanwhile=lambda: [driver.play() for driver in drivers if not driver.answered()],
             period=0.5,
         )
         for driver in drivers:
@@ -103,7 +99,8 @@ def test_four_unruly_cameras_for_twenty_thousand_frames(probe, start_node, tiny_
         memory.append(psutil.Process(node.process.pid).memory_info().rss)
 
     print([int(np.median(memory[n : n + 100]) / 1e6) for n in range(0, ROUNDS, 250)])
-    before, after = (np.median([memory[number] for number in rounds]) for rounds in MEASURED)
+    # Each change of size moves the heap by several percent, up or down, so both means span dozens of changes.
+    before, after = np.mean(memory[WARM_UP : WARM_UP + 1000]), np.mean(memory[-1000:])
     print(dict(tally), f"memory {before / 1e6:.1f} MB after warm-up, {after / 1e6:.1f} MB at the end")
     assert tally["good frames"] >= 20_000
     assert after < 1.02 * before
