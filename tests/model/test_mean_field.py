@@ -80,7 +80,7 @@ def test_with_a_superpixel_for_each_pixel_it_is_exact(seed, monkeypatch):
     for number in range(2):
         own = slice(number * LABELS, (number + 1) * LABELS)
         exact = brute_force(crf, logits[own], colour, 1, number, radius=mean_field.APPEARANCE_RADIUS)
-        np.testing.assert_allclose(ours[:, own], exact, atol=5e-3)
+        np.testing.assert_allclose(ours[:, own], exact, atol=2e-3)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -103,4 +103,4 @@ def test_degenerate_inputs_give_a_sane_mask(network, tensors, mode, spoil):
         refiners.perspective(*common, t["heat"], t["boxes"]) if mode == "accurate" else refiners.hierarchy(*common)
     )
     assert refined.isfinite().all()
-    assert (ends.mask(refined, t["ego"], LAYOUT) == tensors[mode]["refined"]).float().mean() > 0.85
+    assert (ends.mask(refined, t["ego"], LAYOUT) == tensors[mode]["refined"]).float().mean() > 0.9
