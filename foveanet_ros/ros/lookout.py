@@ -1,4 +1,4 @@
-"""Notices a camera that still sends frames but no longer sees."""
+"""Notices a camera that sends frames but is frozen or blinded."""
 
 import numpy as np
 

@@ -29,7 +29,7 @@ class Job(NamedTuple):
     arrived: float  # By time.monotonic, as all durations here, since ROS time may stop or jump.
     settings: NodeSettings
     aim: tuple[float, float] | None
-    episode: int  # Changes when the previous fovea no longer counts, as when stamps jump back.
+    episode: int  # Changes when the fovea must be found afresh, as when stamps jump back.
     activation: object  # Its results are sent only while this activation lasts.
 
 
