@@ -74,14 +74,15 @@ class DenseCRFs(nn.Module):
         if support is not None:
             distant, nearby_support = distant * support[:, None], nearby.of_pairs(support)
             own_support = superpixels.slice(nearby_support[:, :, nearby.places // 2])
+        smooth_potts, near_potts, far_potts = self.smoothness(), self.appearance(), self.distant()
         cost = None
         for _ in range(self.steps):
             energy = (logits if cost is None else logits - cost).reshape(-1, crfs, labels, height * width)
             belief = (energy * self.unary_scale.exp()).softmax(2).reshape(-1, crfs * labels, height, width)
             smooth = F.conv2d(belief, smoothing, padding=SMOOTHING_SIDE // 2, groups=crfs * labels)
-            smooth = F.conv2d(smooth, self.smoothness().reshape(-1, labels, 1, 1), groups=crfs)
+            smooth = F.conv2d(smooth, smooth_potts.reshape(-1, labels, 1, 1), groups=crfs)
             votes = self._per_crf(superpixels.splat(belief))
-            near, far = votes @ self.appearance(), distant @ votes @ self.distant()
+            near, far = votes @ near_potts, distant @ votes @ far_potts
             if support is None:
                 sent = nearby.around(near + far)
             else:

@@ -15,6 +15,8 @@ class Neighbourhood:
         inside = ((row >= 0) & (row < rows)) & ((column >= 0) & (column < columns))
         self.cells = ((row * columns + column) * inside).reshape(-1, self.places)
         self.inside = inside.reshape(-1, self.places, 1).float()
+        way_back = self.places - 1 - torch.arange(self.places, device=like.device)
+        self._opposite = (self.cells * self.places + way_back).flatten()
 
     def around(self, values: Tensor) -> Tensor:
         """From (..., cell, channel) to (..., cell, place, channel)."""
@@ -23,8 +25,7 @@ class Neighbourhood:
 
     def exchange(self, sent: Tensor) -> Tensor:
         """From what each cell sends to each place around it, what it receives from there."""
-        opposite = self.cells * self.places + self.places - 1 - torch.arange(self.places, device=sent.device)
-        return sent.flatten(1, 2).index_select(1, opposite.flatten()).reshape(sent.shape) * self.inside
+        return sent.flatten(1, 2).index_select(1, self._opposite).reshape(sent.shape) * self.inside
 
     def of_pairs(self, pairs: Tensor) -> Tensor:
         """From (batch, cell, cell), each cell's pairs with those around it, as (batch, cell, place, 1)."""

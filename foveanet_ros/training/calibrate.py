@@ -1,7 +1,5 @@
 """Measures what each convolution is fed, which INT8 needs to know."""
 
-from functools import partial
-
 import torch
 from torch import Tensor, nn
 
@@ -19,12 +17,13 @@ def input_ranges(network: FoveaNet) -> dict[int, tuple[float, float]]:
     """By the `id` of each kernel, for the accurate mode's networks. ENet's thin layers gain nothing from INT8."""
     ranges: dict[int, tuple[float, float]] = {}
 
-    def record(kernel: int, _: nn.Module, inputs: tuple[Tensor]) -> None:
+    def record(conv: nn.Module, inputs: tuple[Tensor]) -> None:
+        kernel = id(conv.weight)
         low, high = ranges.get(kernel, (0.0, 0.0))
         ranges[kernel] = min(low, HEADROOM * inputs[0].min().item()), max(high, HEADROOM * inputs[0].max().item())
 
     convolutions = [module for module in network.modules() if isinstance(module, nn.Conv2d)]
-    hooks = [conv.register_forward_pre_hook(partial(record, id(conv.weight))) for conv in convolutions]
+    hooks = [conv.register_forward_pre_hook(record) for conv in convolutions]
     width, height = network.manifest.working_sizes[0]
     pipeline = EagerPipeline(network, Layout.fit(width, height, [(width, height)]), "accurate")
     for index in range(FRAMES):
