@@ -11,7 +11,7 @@ from launch_ros.actions import Node
 from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.media.recording import Recording
-from foveanet_ros.ros import replay
+from foveanet_ros.replay import setup
 from foveanet_ros.ros.dds import large_frame_settings
 from foveanet_ros.ros.launching import ON_OR_OFF, declare_settings, end_launch, foveanet_node
 from launch import Action, LaunchContext, LaunchDescription
@@ -45,13 +45,13 @@ def start(context: LaunchContext) -> list[Action]:
     arguments, environment = context.launch_configurations, large_frame_settings(context.environment)
     recording = open_recording(Path(arguments["input"]).expanduser(), arguments["topic"].split())
     time = {"use_sim_time": is_on(context, "use_sim_time")}
-    parameters = replay.node_parameters(recording, is_on(context, "frame_by_frame"))
+    parameters = setup.node_parameters(recording, is_on(context, "frame_by_frame"))
     actions = [foveanet_node(context, parameters | time, environment), player(context, recording, environment)]
     if not is_on(context, "rviz"):
         return actions
     if not is_installed("rviz2"):
         return [LogInfo(msg="rviz2 is not installed, so the results are only published."), *actions]
-    config = replay.write_rviz_config(recording, Path(launch_config.log_dir))
+    config = setup.write_rviz_config(recording, Path(launch_config.log_dir))
     rviz = Node(
         package="rviz2",
         executable="rviz2",
@@ -68,7 +68,7 @@ def player(context: LaunchContext, recording: Recording, environment: dict[str, 
     options += ["--loop"] * is_on(context, "loop") + ["--clock"] * is_on(context, "use_sim_time")
     process = {"name": "player", "additional_env": environment, "output": "screen", "on_exit": end_launch}
     frame_by_frame = is_on(context, "frame_by_frame")
-    if not frame_by_frame and (command := replay.rosbag2_command(recording, is_installed)):
+    if not frame_by_frame and (command := setup.rosbag2_command(recording, is_installed)):
         return TimerAction(period=HEAD_START, actions=[ExecuteProcess(cmd=command + options, **process)])
     options.append("--frame-by-frame" if frame_by_frame else "--wait")
     if isinstance(recording, Bag):

@@ -8,17 +8,29 @@ import pytest
 import foveanet_ros
 
 PACKAGE = Path(foveanet_ros.__file__).resolve().parent
-TORCH_USERS = "model/", "training/", "evaluation/benchmark/pytorch.py"
+TORCH_USERS = "model/", "training/", "export/", "benchmark/pytorch.py"
 ONLY_IN = {
     "torch": TORCH_USERS,
     "timm": TORCH_USERS,
     "foveanet_ros.model": (*TORCH_USERS, "cli/export.py"),
-    "rclpy": ("ros/",),
+    "rclpy": ("node/", "replay/", "benchmark/stopwatch.py", "cli/demo.py"),
     "tensorrt": ("runtime/gpu.py",),
     "pycuda": ("runtime/gpu.py",),
     "openvino": ("runtime/cpu.py",),
-    "foveanet_ros.cli": ("cli/", "__main__.py", "ros/", "evaluation/benchmark/bag.py"),
-    "foveanet_ros.segmenter": ("__init__.py", "stream.py", "batch/", "cli/", "evaluation/", "ros/", "training/"),
+    "foveanet_ros.cli": (
+        "cli/",
+        "__main__.py",
+    ),
+    "foveanet_ros.segmenter": (
+        "__init__.py",
+        "stream.py",
+        "batch/",
+        "cli/",
+        "evaluation/",
+        "node/",
+        "export/",
+        "benchmark/",
+    ),
 }
 
 

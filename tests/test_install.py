@@ -58,7 +58,7 @@ def test_a_colcon_workspace_holds_the_library_beside_its_messages(tmp_path):
     run("colcon", "build", "--cmake-args", "-GNinja", folder=tmp_path)
     prefix = tmp_path / "install" / "foveanet_ros"
     check = (
-        "import foveanet_ros.msg, foveanet_ros.ros.main, rclpy.serialization as serialization; "
+        "import foveanet_ros.msg, foveanet_ros.node.main, rclpy.serialization as serialization; "
         "serialization.serialize_message(foveanet_ros.msg.FoveaRegion()); print(foveanet_ros.__path__[0])"
     )
     package = Path(run("bash", "-c", '. install/setup.bash && python3 -c "$0"', check, folder=tmp_path).strip())

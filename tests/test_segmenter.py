@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from foveanet_ros import IGNORED, FoveaNetError, Frame, Output, Segmenter, Settings
+from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.errors import BackendError, FrameError, ModelError
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.runtime.cpu import CpuProgram
 from foveanet_ros.sample import render
-from foveanet_ros.training.datasets import DataSet
 
 both_modes = pytest.mark.parametrize("mode", ["accurate", "fast"])
 PICTURE = render(0, 200, 150).image

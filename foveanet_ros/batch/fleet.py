@@ -14,7 +14,7 @@ from ray.exceptions import RayActorError, RayError, RayTaskError
 from foveanet_ros.batch.folder import OutputFolder
 from foveanet_ros.batch.job import Job, Outcome, Request
 from foveanet_ros.batch.progress import Progress
-from foveanet_ros.batch.worker import Worker
+from foveanet_ros.batch.runner import JobRunner
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.settings import Settings
@@ -44,7 +44,7 @@ class FleetWorker:
         for job in batch:
             if outcome := self._output.finished(job):  # Before this worker died.
                 progress.finish(job, outcome)
-        with closing(Worker(self._segmenter, self._request, self._output, progress)) as worker:
+        with closing(JobRunner(self._segmenter, self._request, self._output, progress)) as worker:
             worker.run([job for job in batch if job not in progress.outcomes])
         return progress.outcomes
 

@@ -10,12 +10,12 @@ import tempfile
 from itertools import product
 from pathlib import Path
 
+from foveanet_ros.benchmark import summary
+from foveanet_ros.benchmark.order import SUBJECTS, Case, Order, Row
+from foveanet_ros.benchmark.runner import Runner
 from foveanet_ros.cli.numbers import count, positive
 from foveanet_ros.cli.options import add_settings, camera_size, read_settings
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.evaluation.benchmark import summary
-from foveanet_ros.evaluation.benchmark.job import SUBJECTS, Case, Job, Row
-from foveanet_ros.evaluation.benchmark.runner import Runner
 from foveanet_ros.manifest import Manifest, model_folder
 
 FORMAT_VERSION = 1
@@ -76,16 +76,16 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.output.open("a").close()  # Now, so that a wrong path does not waste the run.
 
     with tempfile.TemporaryDirectory(prefix="foveanet-benchmark-") as folder:
-        job = Job(
+        order = Order(
             cases=cases, settings=settings, folder=Path(folder), seconds=arguments.seconds, cameras=arguments.cameras
         )
-        runner, rows = Runner(job, pythons, arguments.time_limit), list[Row]()
+        runner, rows = Runner(order, pythons, arguments.time_limit), list[Row]()
         report: Row = {
             "format_version": FORMAT_VERSION,
             "computer": runner.prepare(subjects),
             "precision": settings.precision,
-            "seconds": job.seconds,
-            "cameras": job.cameras,
+            "seconds": order.seconds,
+            "cameras": order.cameras,
             "rows": rows,
         }
         for row in (row for name in subjects for row in runner.rows(name)):

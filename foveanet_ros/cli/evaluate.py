@@ -6,12 +6,12 @@ from pathlib import Path
 
 from foveanet_ros.cli.numbers import count
 from foveanet_ros.cli.options import add_settings, read_settings
+from foveanet_ros.datasets.objects import SMALL_HEIGHT
+from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.evaluation import report
 from foveanet_ros.evaluation.scoring import evaluate
 from foveanet_ros.segmenter import Segmenter
-from foveanet_ros.training.datasets import DataSet
-from foveanet_ros.training.objects import SMALL_HEIGHT
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with needs_extra("train"):
+        from foveanet_ros.export.check import verify
+        from foveanet_ros.export.writer import export
         from foveanet_ros.model.network import FoveaNet
-        from foveanet_ros.training.export import export
-        from foveanet_ros.training.verify import verify
 
     output: Path = arguments.output
     if output.exists() and any(output.iterdir()) and not arguments.overwrite:

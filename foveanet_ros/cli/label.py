@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from foveanet_ros.cli.options import needs_extra
 from foveanet_ros.cli.train import add_data, open_recipe
+from foveanet_ros.datasets.classes import DataError
+from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.manifest import SemanticClass
-from foveanet_ros.training.classes import DataError
-from foveanet_ros.training.datasets import DataSet
 
 if TYPE_CHECKING:
     from foveanet_ros.training.labelling import Unlabelled

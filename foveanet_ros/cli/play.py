@@ -7,7 +7,7 @@ from foveanet_ros.cli.numbers import positive
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.media.images import DEFAULT_FRAME_RATE
 from foveanet_ros.media.inputs import kind_of, open_recording
-from foveanet_ros.ros.replay import PATIENCE
+from foveanet_ros.replay.setup import PATIENCE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
     if len(arguments.topic) > 1 and kind_of(arguments.input) != "bag":
         raise FoveaNetError(f"{arguments.input} has one camera, so give --topic once.")
     try:
-        from foveanet_ros.ros.lockstep import Lockstep
-        from foveanet_ros.ros.player import Player, running_node
+        from foveanet_ros.replay.lockstep import Lockstep
+        from foveanet_ros.replay.player import Player, running_node
     except ModuleNotFoundError as error:
         raise FoveaNetError(
             f"Playing needs ROS 2, but {error.name} is missing. Source it, or use scripts/env."

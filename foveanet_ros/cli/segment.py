@@ -18,8 +18,8 @@ from foveanet_ros.batch.folder import FORMAT_VERSION, OutputFolder
 from foveanet_ros.batch.job import Job, Outcome, Request
 from foveanet_ros.batch.plan import plan
 from foveanet_ros.batch.progress import Progress, ProgressBar
+from foveanet_ros.batch.runner import JobRunner
 from foveanet_ros.batch.sinks import USUAL_TOPICS
-from foveanet_ros.batch.worker import Worker
 from foveanet_ros.cli.options import add_settings, needs_extra, read_settings
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.manifest import Manifest, model_folder
@@ -97,7 +97,10 @@ def _read_request(arguments: argparse.Namespace) -> Request:
 
 def _process(jobs: list[Job], request: Request, output: OutputFolder, progress: Progress, ray: str | None) -> None:
     if ray is None:
-        with Segmenter(request.settings) as segmenter, closing(Worker(segmenter, request, output, progress)) as worker:
+        with (
+            Segmenter(request.settings) as segmenter,
+            closing(JobRunner(segmenter, request, output, progress)) as worker,
+        ):
             worker.run(jobs)
     else:
         with needs_extra("fleet"):

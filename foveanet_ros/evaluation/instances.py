@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from foveanet_ros.datasets.objects import road_user_pixels
+from foveanet_ros.datasets.reader import Sample
 from foveanet_ros.manifest import SemanticClass
 from foveanet_ros.result import Fovea
-from foveanet_ros.training.datasets import Sample
-from foveanet_ros.training.objects import road_user_pixels
 
 _SPECK = 16  # Pixels. A connected region under this size is a slip of the labeller's brush, or a scrap of an object.
 

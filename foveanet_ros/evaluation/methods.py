@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.result import Output, Result
 from foveanet_ros.settings import Mode, Settings
 from foveanet_ros.stream import Stream
-from foveanet_ros.training.classes import DataError
 
 
 @dataclass(frozen=True)

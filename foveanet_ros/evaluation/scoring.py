@@ -8,14 +8,14 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from foveanet_ros.datasets.classes import CITYSCAPES, DataError
+from foveanet_ros.datasets.objects import SMALL_HEIGHT
+from foveanet_ros.datasets.reader import DataSet, Sample
 from foveanet_ros.evaluation.instances import count_held, find_instances, small_centres
 from foveanet_ros.evaluation.methods import ABLATION, Method, find_depth, published_method, read_depth, run_methods
 from foveanet_ros.evaluation.metrics import CITYSCAPES_SIZES, Scores, Tally, confusion, percent
 from foveanet_ros.result import Output, Result
 from foveanet_ros.segmenter import Segmenter
-from foveanet_ros.training.classes import CITYSCAPES, DataError
-from foveanet_ros.training.datasets import DataSet, Sample
-from foveanet_ros.training.objects import SMALL_HEIGHT
 
 FORMAT_VERSION = 1
 

@@ -13,7 +13,7 @@ from foveanet_ros.errors import FrameError
 from foveanet_ros.frame import MAX_SIDE, Frame, Pixels, check_size
 
 
-class Layout(NamedTuple):
+class PixelFormat(NamedTuple):
     channels: int
     conversion: int | None  # OpenCV's code from this layout to RGB.
     sample_bytes: int = 1
@@ -21,26 +21,26 @@ class Layout(NamedTuple):
 
 
 _AT_8_OR_16_BITS = {
-    "rgb": Layout(3, None),
-    "bgr": Layout(3, cv2.COLOR_BGR2RGB),
-    "rgba": Layout(4, cv2.COLOR_RGBA2RGB),
-    "bgra": Layout(4, cv2.COLOR_BGRA2RGB),
-    "mono": Layout(1, cv2.COLOR_GRAY2RGB),
+    "rgb": PixelFormat(3, None),
+    "bgr": PixelFormat(3, cv2.COLOR_BGR2RGB),
+    "rgba": PixelFormat(4, cv2.COLOR_RGBA2RGB),
+    "bgra": PixelFormat(4, cv2.COLOR_BGRA2RGB),
+    "mono": PixelFormat(1, cv2.COLOR_GRAY2RGB),
     # ROS names a Bayer pattern by its first row, and OpenCV by its second.
-    "bayer_rggb": Layout(1, cv2.COLOR_BayerBG2RGB),
-    "bayer_bggr": Layout(1, cv2.COLOR_BayerRG2RGB),
-    "bayer_gbrg": Layout(1, cv2.COLOR_BayerGR2RGB),
-    "bayer_grbg": Layout(1, cv2.COLOR_BayerGB2RGB),
+    "bayer_rggb": PixelFormat(1, cv2.COLOR_BayerBG2RGB),
+    "bayer_bggr": PixelFormat(1, cv2.COLOR_BayerRG2RGB),
+    "bayer_gbrg": PixelFormat(1, cv2.COLOR_BayerGR2RGB),
+    "bayer_grbg": PixelFormat(1, cv2.COLOR_BayerGB2RGB),
 }
 _OPENCV_ORDER = {1: "mono", 3: "bgr", 4: "bgra"}
 LAYOUTS = {
     **{f"{name}8": layout for name, layout in _AT_8_OR_16_BITS.items()},
     **{f"{name}16": layout._replace(sample_bytes=2) for name, layout in _AT_8_OR_16_BITS.items()},
     **{f"8uc{channels}": _AT_8_OR_16_BITS[name] for channels, name in _OPENCV_ORDER.items()},
-    **dict.fromkeys(("yuv422", "uyvy"), Layout(2, cv2.COLOR_YUV2RGB_UYVY, block=(2, 1))),
-    **dict.fromkeys(("yuv422_yuy2", "yuyv"), Layout(2, cv2.COLOR_YUV2RGB_YUY2, block=(2, 1))),
-    "nv12": Layout(1, cv2.COLOR_YUV2RGB_NV12, block=(2, 2)),
-    "nv21": Layout(1, cv2.COLOR_YUV2RGB_NV21, block=(2, 2)),
+    **dict.fromkeys(("yuv422", "uyvy"), PixelFormat(2, cv2.COLOR_YUV2RGB_UYVY, block=(2, 1))),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), PixelFormat(2, cv2.COLOR_YUV2RGB_YUY2, block=(2, 1))),
+    "nv12": PixelFormat(1, cv2.COLOR_YUV2RGB_NV12, block=(2, 2)),
+    "nv21": PixelFormat(1, cv2.COLOR_YUV2RGB_NV21, block=(2, 2)),
 }
 _DEPTH = re.compile(r"^(16[us]|32f|64f)c1|compresseddepth", re.IGNORECASE)
 

@@ -30,7 +30,7 @@ def _correct(scores: Tensor, change: Tensor) -> Tensor:
     return finite(scores) + resize(change, scores.shape[2:])
 
 
-class Shelter(nn.Module):
+class ThinClassGuard(nn.Module):
     """Smoothing eats thin things. So a thin class gains at least as much as the broad classes that rival it."""
 
     thin: Tensor
@@ -63,7 +63,7 @@ class PerspectiveCRF(nn.Module):
     def __init__(self, thin: list[bool]) -> None:
         super().__init__()
         # Two steps settle the borders. A large hole in a near object closes only from its edge inwards.
-        self.crf, self.shelter = DenseCRFs(1, len(thin), TwoBranchFCN.FEATURES, steps=5), Shelter(thin)
+        self.crf, self.shelter = DenseCRFs(1, len(thin), TwoBranchFCN.FEATURES, steps=5), ThinClassGuard(thin)
         self.floor = log_parameter(0.5)
         self.heat_offset = log_parameter(0.05)  # Where heat is nearly zero, its noise would rule the ratio.
 
@@ -104,7 +104,7 @@ class HierarchicalInference(nn.Module):
         self.crfs = DenseCRFs(len(categories), labels, ENet.FEATURES)
         # A class starts with what its own CRF gave it against "other", and learns what to take from the rest.
         self.merge = nn.Parameter(torch.zeros_like(self.first_merge))
-        self.shelter = Shelter(thin)
+        self.shelter = ThinClassGuard(thin)
 
     def forward(self, scores: Tensor, image: Tensor, visible: Tensor, features: Tensor) -> Tensor:
         logits, superpixels = _reduce(scores, image, visible)

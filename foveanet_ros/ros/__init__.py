@@ -1,1 +1,1 @@
-"""The ROS 2 node and player: the only code that imports rclpy."""
+"""What the node, the player and the launch files share."""

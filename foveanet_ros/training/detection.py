@@ -5,11 +5,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from foveanet_ros.datasets.reader import Boxes
 from foveanet_ros.model.detector import STRIDE, best_boxes
 from foveanet_ros.model.layers import centres, points
 from foveanet_ros.training.crops import Crop, cut, send
-from foveanet_ros.training.datasets import Boxes
-from foveanet_ros.training.stage import Batch, Figures, Stage, each_frame
+from foveanet_ros.training.stage import Batch, Figures, TrainingStage, each_frame
 
 MAX_OBJECTS = 48  # In one crop; the largest stay.
 MIN_VISIBLE = 0.15  # Of a box that the crop cuts.
@@ -17,7 +17,7 @@ SPREAD = 0.1  # A peak's deviation, as a share of its box's side.
 BOX_WEIGHT = 4.0
 
 
-class DetectorStage(Stage):
+class DetectorStage(TrainingStage):
     def draw(self, rng: np.random.Generator, progress: float) -> Batch:
         crops = [self.choose_crop(rng) for _ in range(self.plan.batch)]
         return cut(crops, self.plan.crop), send([self._boxes(crop) for crop in crops], self.worker.device)

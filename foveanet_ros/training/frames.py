@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from foveanet_ros.datasets.classes import VOID, DataError
+from foveanet_ros.datasets.layouts import some
+from foveanet_ros.datasets.objects import Objects, find_objects
+from foveanet_ros.datasets.reader import DataSet, Sample
 from foveanet_ros.frame import Pixels
-from foveanet_ros.training.classes import VOID, DataError
-from foveanet_ros.training.datasets import DataSet, Sample
-from foveanet_ros.training.layouts import some
-from foveanet_ros.training.objects import Objects, find_objects
 from foveanet_ros.training.workers import Worker
 
 SKETCH_STRIDE = 6

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from tqdm import tqdm
 
+from foveanet_ros.datasets.classes import VOID
+from foveanet_ros.datasets.reader import Boxes, DataSet, Sample
 from foveanet_ros.frame import Pixels
 from foveanet_ros.model.layers import resize
-from foveanet_ros.training.classes import VOID
-from foveanet_ros.training.datasets import Boxes, DataSet, Sample
 from foveanet_ros.training.frames import THREADS
 from foveanet_ros.training.stage import View
 from foveanet_ros.training.teacher import Teacher

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.training.optimisers import make_optimisers, schedule
-from foveanet_ros.training.stage import Figures, Stage
+from foveanet_ros.training.stage import Figures, TrainingStage
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _REMEMBERED = "step", "seconds", "losses", "before"
 class Loop:
     """Trains one stage. Each step's randomness depends only on the seed, the worker and the step's number."""
 
-    def __init__(self, stage: Stage, checkpoint: Path, curves: Path) -> None:
+    def __init__(self, stage: TrainingStage, checkpoint: Path, curves: Path) -> None:
         self.stage, self.plan, self.worker = stage, stage.plan, stage.worker
         self.checkpoint, self.curves = checkpoint, curves
         rates = list(stage.rates())

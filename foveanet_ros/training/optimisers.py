@@ -8,20 +8,20 @@ import torch
 from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
 
-from foveanet_ros.training.recipe import Plan
+from foveanet_ros.training.recipe import StageSettings
 
 MOMENTUM = 0.9
 WARM_UP = 0.03
 
 
-def schedule(plan: Plan, progress: float) -> float:
+def schedule(plan: StageSettings, progress: float) -> float:
     """The share of the peak rate. `thirds` is the paper's: a tenth after each third of the stage."""
     if plan.schedule == "thirds":
         return 0.1 ** min(2, int(3 * progress))
     return min(1, 0.01 + progress / WARM_UP) * (1 - progress)
 
 
-def make_optimisers(plan: Plan, rates: Iterable[tuple[nn.Parameter, float]]) -> list[Optimizer]:
+def make_optimisers(plan: StageSettings, rates: Iterable[tuple[nn.Parameter, float]]) -> list[Optimizer]:
     """Each parameter group remembers its `peak` rate."""
     groups = defaultdict(list)
     for parameter, rate in rates:

@@ -12,12 +12,12 @@ from foveanet_ros.model.layers import resize
 from foveanet_ros.training.augment import mix
 from foveanet_ros.training.crops import Crop, cut, send
 from foveanet_ros.training.perspective import pen_windows
-from foveanet_ros.training.stage import Batch, Figures, Stage, class_iou, each_frame
+from foveanet_ros.training.stage import Batch, Figures, TrainingStage, class_iou, each_frame
 
 UNMIXED_FROM = 0.9  # The last steps see only whole scenes, as the node will.
 
 
-class ParsingStage(Stage):
+class ParsingStage(TrainingStage):
     @abstractmethod
     def parse(self, images: Tensor) -> Tensor:
         """Logits at any stride."""

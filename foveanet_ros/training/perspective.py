@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from foveanet_ros.datasets.objects import SMALL_HEIGHT, Objects
 from foveanet_ros.layout import CELL
 from foveanet_ros.model.fovea import locate
 from foveanet_ros.training.crops import Vector, cut, sampling_grid, send
 from foveanet_ros.training.frames import Frames
-from foveanet_ros.training.objects import SMALL_HEIGHT, Objects
-from foveanet_ros.training.stage import Batch, Figures, Stage
+from foveanet_ros.training.stage import Batch, Figures, TrainingStage
 
 GRID = 128, 72  # Of a target, whatever the frame's shape.
 MAX_RATIO = 30.0  # The ratio has no bound. A logarithm would let near objects outweigh far ones, so it is clipped.
@@ -34,7 +34,7 @@ def equation_1(frames: Sequence[Objects], prior: float) -> NDArray[np.float32]:
     return maps + np.float32(prior) * maps.mean(0)
 
 
-class PENStage(Stage):
+class PENStage(TrainingStage):
     def prepare(self) -> nn.Module:
         self.targets = {
             frames: equation_1([summary.objects for summary in frames.summaries], self.plan.prior)
@@ -71,7 +71,7 @@ class PENStage(Stage):
 
 
 @torch.no_grad()
-def pen_windows(stage: Stage, frames: Frames) -> Vector:
+def pen_windows(stage: TrainingStage, frames: Frames) -> Vector:
     """Each frame's half-size window of highest mean heat: left, top, right and bottom, as fractions."""
     network, windows = stage.network.eval(), []
     no_pull = torch.zeros(1, 3, device=stage.worker.device)

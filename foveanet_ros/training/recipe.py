@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, get_args
 import yaml
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
 
+from foveanet_ros.datasets.classes import CLASS_LISTS, DataError
+from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.errors import describe
 from foveanet_ros.manifest import Architecture, Manifest, SemanticClass, Side, Strict
 from foveanet_ros.resources import resource
-from foveanet_ros.training.classes import CLASS_LISTS, DataError
-from foveanet_ros.training.datasets import DataSet
 
 Part = Literal["teacher", "enet", "fcn", "pen", "detector", "refiners"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -33,7 +33,7 @@ class Source(Strict):
         return DataSet(root / self.path.expanduser(), split, classes, **options)
 
 
-class Plan(Strict):
+class StageSettings(Strict):
     """How one stage trains. It ends at whichever of `steps`, `epochs` and `seconds` comes first."""
 
     model_config = ConfigDict(allow_inf_nan=False)
@@ -64,7 +64,7 @@ class Plan(Strict):
     compile: bool = False  # On a GPU: a minute or two at the start, for faster steps.
 
     @model_validator(mode="after")
-    def _is_complete(self) -> "Plan":
+    def _is_complete(self) -> "StageSettings":
         if not (self.steps or self.epochs or self.seconds):
             raise ValueError("give the stage `steps`, `epochs` or `seconds`")
         if self.part == "fcn" and self.batch < 2:
@@ -97,7 +97,7 @@ class Recipe(Strict):
     mixed_precision: bool = True
     cache_gigabytes: NonNegativeFloat = 2.0  # Frames kept on the training device. The rest are read when drawn.
     data: dict[str, Source] = Field(min_length=1)
-    stages: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], Plan] = Field(min_length=1)
+    stages: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], StageSettings] = Field(min_length=1)
 
     @model_validator(mode="before")
     @classmethod

@@ -15,7 +15,7 @@ from foveanet_ros.settings import Mode
 from foveanet_ros.training.augment import vary
 from foveanet_ros.training.crops import Crop, cut, pick
 from foveanet_ros.training.frames import Frames
-from foveanet_ros.training.stage import Batch, Figures, Stage, class_iou
+from foveanet_ros.training.stage import Batch, Figures, TrainingStage, class_iou
 
 TEMPERATURE = 0.2  # Of the softmax that stands in for the argmax.
 SURVEYED = 12  # Frames of each split from which the classes' IoU is estimated.
@@ -24,7 +24,7 @@ SLOWER = {"embed": 0.03, "merge": 0.1}  # These are plain weights. All else is a
 _RAW, _PLAIN, _REFINED = {"raw": "scores"}, {"plain CRF": "plain_scores"}, {"refined": "refined_scores"}
 
 
-class RefinersStage(Stage):
+class RefinersStage(TrainingStage):
     """The refiners learn from the train splits. The plain CRFs, their `baseline`, are tuned on val."""
 
     def prepare(self) -> nn.Module:

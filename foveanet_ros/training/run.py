@@ -9,14 +9,14 @@ from typing import Literal
 import torch
 from pydantic import Field, ValidationError
 
+from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.errors import FoveaNetError, describe
 from foveanet_ros.manifest import Strict
 from foveanet_ros.model.network import FoveaNet
-from foveanet_ros.training.classes import DataError
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.loop import Loop
-from foveanet_ros.training.recipe import Plan, Recipe
-from foveanet_ros.training.stage import Figures, Stage
+from foveanet_ros.training.recipe import Recipe, StageSettings
+from foveanet_ros.training.stage import Figures, TrainingStage
 from foveanet_ros.training.start import starting_network
 from foveanet_ros.training.workers import Worker, join
 
@@ -33,7 +33,7 @@ STAGES = {
 }
 
 
-class Outcome(Strict):
+class StageRecord(Strict):
     steps: int
     seconds: float
     losses: list[float]
@@ -44,7 +44,7 @@ class Outcome(Strict):
 class Record(Strict):
     format_version: Literal[1] = 1
     recipe: Recipe
-    finished: dict[str, Outcome] = Field(default_factory=dict)
+    finished: dict[str, StageRecord] = Field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
         partial = folder / "run.partial"
@@ -85,7 +85,7 @@ def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) 
     return record
 
 
-def _run_stage(name: str, stage: Stage, record: Record, folder: Path) -> None:
+def _run_stage(name: str, stage: TrainingStage, record: Record, folder: Path) -> None:
     loop = Loop(stage, folder / f"{name}.checkpoint", folder / "curves" / name)
     leads = stage.worker.leads
     if leads and loop.step:
@@ -98,7 +98,7 @@ def _run_stage(name: str, stage: Stage, record: Record, folder: Path) -> None:
         loop.blend_with_start()
         stage.save(folder)
         after = _report(f"{name} after {loop.step} steps", loop.validate())
-        record.finished[name] = Outcome(
+        record.finished[name] = StageRecord(
             steps=loop.step, seconds=loop.seconds, losses=loop.losses, before=loop.before, after=after
         )
         record.save(folder)
@@ -112,7 +112,7 @@ def _report(title: str, figures: Figures) -> Figures:
     return {name: value for name, value in figures.items() if value == value}  # JSON has no NaN.
 
 
-def _stage_type(plan: Plan) -> type[Stage]:
+def _stage_type(plan: StageSettings) -> type[TrainingStage]:
     module, name = STAGES[plan.part].split(".")
     return getattr(import_module(f"foveanet_ros.training.{module}"), name)
 
@@ -146,7 +146,7 @@ def _is_paused(folder: Path, name: str) -> bool:
 
 
 def _check_data(
-    recipe: Recipe, plans: dict[str, Plan], root: Path, worker: Worker
+    recipe: Recipe, plans: dict[str, StageSettings], root: Path, worker: Worker
 ) -> tuple[dict[str, Frames], dict[str, Frames]]:
     """The train and val splits of every data set that the plans use."""
     used = {name: source for name, source in recipe.data.items() if any(name in plan.data for plan in plans.values())}

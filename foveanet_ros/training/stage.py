@@ -16,14 +16,14 @@ from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.training.augment import vary
 from foveanet_ros.training.crops import Crop, Vector, aim, pick, send
 from foveanet_ros.training.frames import Frames
-from foveanet_ros.training.recipe import Plan, Recipe
+from foveanet_ros.training.recipe import Recipe, StageSettings
 from foveanet_ros.training.workers import Worker
 
 Batch = tuple[Tensor, ...]
 Figures = dict[str, float]
 
 
-class Stage(ABC):
+class TrainingStage(ABC):
     """Trains `learner`, by default the plan's part of the network. The rest of the network is frozen.
 
     `train` and `val` hold the splits of the plan's data sets, under their names in the recipe.
@@ -33,7 +33,7 @@ class Stage(ABC):
         self,
         network: FoveaNet,
         recipe: Recipe,
-        plan: Plan,
+        plan: StageSettings,
         train: Mapping[str, Frames],
         val: Mapping[str, Frames],
         worker: Worker,

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.model.network import FoveaNet
-from foveanet_ros.training.classes import DataError
 from foveanet_ros.training.recipe import Recipe
 
 logger = logging.getLogger(__name__)

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
+from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.evaluation.methods import read_depth
-from foveanet_ros.training.classes import DataError
 
 METRES = np.array([[10, 10, 10, 40, 40, 40], [5, 5, 5, 20, 20, 20]], np.float32).repeat(3, 0)
 

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from foveanet_ros.datasets.classes import CAMVID, CITYSCAPES, CITYSCAPES_IDS
+from foveanet_ros.datasets.reader import DataSet, Sample
 from foveanet_ros.evaluation.instances import count_held, find_instances, small_centres
 from foveanet_ros.evaluation.metrics import CITYSCAPES_SIZES, Tally
 from foveanet_ros.result import Fovea
 from foveanet_ros.sample import Label, render, write_cityscapes
-from foveanet_ros.training.classes import CAMVID, CITYSCAPES, CITYSCAPES_IDS
-from foveanet_ros.training.datasets import DataSet, Sample
 
 
 def sample_of(labels, instances=None):

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 
 from foveanet_ros import geometry
 from foveanet_ros.layout import Layout
-from foveanet_ros.model import ends, fovea
+from foveanet_ros.model import fovea, pixels
 from foveanet_ros.model.detector import best_boxes
 from foveanet_ros.model.layers import centres, points
 
@@ -74,7 +74,7 @@ def test_an_edge_in_the_scores_lands_on_the_same_place_in_the_mask(camera):
     layout = Layout.fit(*camera, SIZES)
     across = centres(layout.width // 2, torch.zeros(1)) * 2 / layout.content_width - 0.7
     scores = torch.stack([-across, across])[None, :, None].expand(-1, -1, layout.height // 2, -1)
-    mask = ends.mask(scores, torch.zeros(1, 1, camera[1], camera[0], dtype=torch.uint8), layout)
+    mask = pixels.mask(scores, torch.zeros(1, 1, camera[1], camera[0], dtype=torch.uint8), layout)
     assert (mask[0, 0] == 0).sum(1).unique().tolist() == pytest.approx([0.7 * camera[0]], abs=0.51)
 
 

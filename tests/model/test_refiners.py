@@ -5,10 +5,10 @@ import torch
 
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import model_folder
-from foveanet_ros.model import ends
+from foveanet_ros.model import pixels
 from foveanet_ros.model.eager import EagerPipeline
 from foveanet_ros.model.network import FoveaNet
-from foveanet_ros.model.refiners import Shelter
+from foveanet_ros.model.refiners import ThinClassGuard
 from foveanet_ros.sample import Label, render
 
 
@@ -61,7 +61,7 @@ def test_smoothing_cannot_hand_a_thin_class_to_its_rival(seed):
     torch.manual_seed(seed)
     logits, change = 4 * torch.randn(2, 1, 3, 20, 20)
     logits[:, 2] = -50
-    sheltered = Shelter([False, True, False])(logits, change)
+    sheltered = ThinClassGuard([False, True, False])(logits, change)
     was_thin = logits.argmax(1) == 1
     assert ((logits + change).argmax(1)[was_thin] == 0).any()
     assert ((logits + sheltered).argmax(1)[was_thin] == 1).all()
@@ -103,4 +103,4 @@ def test_degenerate_inputs_give_a_sane_mask(network, tensors, mode, spoil):
         refiners.perspective(*common, t["heat"], t["boxes"]) if mode == "accurate" else refiners.hierarchy(*common)
     )
     assert refined.isfinite().all()
-    assert (ends.mask(refined, t["ego"], LAYOUT) == tensors[mode]["refined"]).float().mean() > 0.9
+    assert (pixels.mask(refined, t["ego"], LAYOUT) == tensors[mode]["refined"]).float().mean() > 0.9

@@ -21,7 +21,7 @@ from foveanet_ros.sample import render
 from foveanet_ros.topics import IMAGE, TOPICS, image_fields
 
 PATIENCE = 60.0  # Seconds. Only a failing test waits this long.
-NODE = ("-m", "foveanet_ros.ros.main")
+NODE = ("-m", "foveanet_ros.node.main")
 RIGGED_NODE = (str(Path(__file__).with_name("rigged_node.py")),)
 _numbers = itertools.count(1)
 

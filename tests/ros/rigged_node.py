@@ -18,7 +18,7 @@ from pathlib import Path
 
 from foveanet_ros import Segmenter, Stream
 from foveanet_ros.errors import BackendError
-from foveanet_ros.ros.main import main
+from foveanet_ros.node.main import main
 
 FAULTS = {"gpu": BackendError("The GPU reported an illegal address."), "memory": MemoryError()}
 prepare, close, segment = Segmenter.prepare, Segmenter.close, Stream.segment

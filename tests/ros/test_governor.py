@@ -1,7 +1,7 @@
 import itertools
 import random
 
-from foveanet_ros.ros.governor import FIRST_WAIT, LONGEST_WAIT, Governor
+from foveanet_ros.node.governor import FIRST_WAIT, LONGEST_WAIT, Governor
 
 RATE = 30
 

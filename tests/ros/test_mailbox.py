@@ -1,6 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from foveanet_ros.ros.mailbox import Mailbox
+from foveanet_ros.node.mailbox import Mailbox
 
 
 def test_the_newest_item_replaces_the_others():

@@ -20,7 +20,7 @@ def node(running_node):
 
 @pytest.fixture
 def names(ros):
-    from foveanet_ros.ros.parameters import NodeSettings
+    from foveanet_ros.node.parameters import NodeSettings
 
     return [*NodeSettings.model_fields, "camera.topic", "camera.ego_mask"]
 
@@ -101,7 +101,7 @@ def test_a_wrong_start_ends_with_one_message(probe, start_node, parameters, mess
 
 
 def test_the_parameter_file_holds_every_default(ros):
-    from foveanet_ros.ros.parameters import NodeSettings
+    from foveanet_ros.node.parameters import NodeSettings
 
     [section] = yaml.safe_load((resource("config") / "foveanet.yaml").read_text()).values()
     assert section["ros__parameters"] == NodeSettings().model_dump() | {"model": ""}

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from foveanet_ros.datasets.classes import CAMVID, CITYSCAPES, CITYSCAPES_IDS, VOID, DataError, class_lookup
+from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.sample import render
-from foveanet_ros.training.classes import CAMVID, CITYSCAPES, CITYSCAPES_IDS, VOID, DataError, class_lookup
-from foveanet_ros.training.datasets import DataSet
 
 
 def names(ids, classes):

@@ -4,9 +4,9 @@ import torch
 
 from foveanet_ros.cli.main import main
 from foveanet_ros.errors import ModelError
+from foveanet_ros.export.check import verify
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.sample import render
-from foveanet_ros.training.verify import verify
 
 
 def test_the_shipped_graphs_are_todays_modules(tiny_model):
@@ -14,7 +14,7 @@ def test_the_shipped_graphs_are_todays_modules(tiny_model):
 
 
 def test_a_difference_from_pytorch_is_caught(tiny_model, monkeypatch):
-    monkeypatch.setattr("foveanet_ros.model.ends._argmax", lambda scores: scores.argmin(1, keepdim=True).float())
+    monkeypatch.setattr("foveanet_ros.model.pixels._argmax", lambda scores: scores.argmin(1, keepdim=True).float())
     with pytest.raises(ModelError, match="accurate mask"):
         verify(tiny_model, np.zeros((96, 120, 3), np.uint8))
 

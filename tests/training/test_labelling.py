@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from foveanet_ros.cli.main import main
+from foveanet_ros.datasets.classes import CAMVID, VOID
+from foveanet_ros.datasets.reader import DataSet, Sample
 from foveanet_ros.media.video_writer import VideoWriter
 from foveanet_ros.sample import render
-from foveanet_ros.training.classes import CAMVID, VOID
-from foveanet_ros.training.datasets import DataSet, Sample
 from foveanet_ros.training.labelling import Unlabelled, label, outside_boxes
 from foveanet_ros.training.recipe import Recipe, find_recipe
 from foveanet_ros.training.teacher import Description

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.resources import resource
-from foveanet_ros.training.classes import DataError
 from foveanet_ros.training.recipe import Recipe, find_recipe
 
 

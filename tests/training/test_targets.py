@@ -5,16 +5,16 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from foveanet_ros.datasets.classes import CAMVID, VOID
+from foveanet_ros.datasets.objects import find_objects
+from foveanet_ros.datasets.reader import DataSet, Sample
 from foveanet_ros.model.detector import best_boxes
 from foveanet_ros.model.layers import resize
 from foveanet_ros.training import perspective
 from foveanet_ros.training.augment import mix, vary
-from foveanet_ros.training.classes import CAMVID, VOID
 from foveanet_ros.training.crops import Crop, aim, cut
-from foveanet_ros.training.datasets import DataSet, Sample
 from foveanet_ros.training.detection import detection_loss
 from foveanet_ros.training.frames import Frames
-from foveanet_ros.training.objects import find_objects
 from foveanet_ros.training.optimisers import orthogonalise, schedule
 from foveanet_ros.training.parsing import enlarge, parsing_loss, soft_labels
 from foveanet_ros.training.recipe import Recipe, find_recipe

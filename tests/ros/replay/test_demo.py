@@ -8,7 +8,7 @@ import pytest
 
 from foveanet_ros.media.inputs import open_recording
 
-DEMO = (sys.executable, "-m", "foveanet_ros.ros.demo", "--no-rviz", "--backend", "cpu")
+DEMO = (sys.executable, "-m", "foveanet_ros.cli.demo", "--no-rviz", "--backend", "cpu")
 pytestmark = pytest.mark.skipif(not shutil.which("foveanet_node"), reason="needs the built package: run scripts/test")
 
 

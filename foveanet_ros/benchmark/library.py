@@ -8,15 +8,15 @@ from importlib.metadata import version
 import cv2
 import numpy as np
 
-from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
-from foveanet_ros.evaluation.benchmark.meters import during, percentiles, time_frames, time_peer
+from foveanet_ros.benchmark.meters import during, percentiles, time_frames, time_peer
+from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.frame import Pixels
 from foveanet_ros.runtime.plan import Plan
 from foveanet_ros.segmenter import Segmenter
 
 
-def describe(job: Job, case: Case) -> Row:
-    with Segmenter(job.settings) as segmenter:
+def describe(order: Order, case: Case) -> Row:
+    with Segmenter(order.settings) as segmenter:
         if segmenter.backend == "cpu":
             return {"backend": "cpu", "runtime": f"OpenVINO {version('openvino')}"}
     from foveanet_ros.runtime.tensorrt import describe_gpu
@@ -24,22 +24,22 @@ def describe(job: Job, case: Case) -> Row:
     return {"backend": "tensorrt", "runtime": describe_gpu()}
 
 
-def prepare(job: Job, case: Case) -> Row:
+def prepare(order: Order, case: Case) -> Row:
     """Builds what is not cached, so that no later figure includes a build."""
     start = time.perf_counter()
-    with Segmenter(job.settings) as segmenter:
+    with Segmenter(order.settings) as segmenter:
         segmenter.prepare(case.width, case.height)
     return {"prepare_seconds": time.perf_counter() - start}
 
 
-def api(job: Job, case: Case) -> Row:
-    frames, outputs = job.frames(case), [case.output]
-    with Segmenter(job.settings_for(case)) as segmenter, closing(segmenter.stream()) as stream:
+def api(order: Order, case: Case) -> Row:
+    frames, outputs = order.frames(case), [case.output]
+    with Segmenter(order.settings_for(case)) as segmenter, closing(segmenter.stream()) as stream:
         first = stream.segment(frames[0], outputs).best_mask
-        first_mask_seconds = time.time() - job.launched
-        np.save(job.reference_file(case), first)
-        row = time_frames(job, lambda frame: stream.segment(frame, outputs), frames)
-        profiles = [stream.profile(frame, outputs) for frame in during(job.seconds / 2, frames)]
+        first_mask_seconds = time.time() - order.launched
+        np.save(order.reference_file(case), first)
+        row = time_frames(order, lambda frame: stream.segment(frame, outputs), frames)
+        profiles = [stream.profile(frame, outputs) for frame in during(order.seconds / 2, frames)]
     return row | {
         "first_mask_seconds": first_mask_seconds,
         "stages": {stage: percentiles([profile[stage] for profile in profiles]) for stage in profiles[0]},
@@ -47,9 +47,9 @@ def api(job: Job, case: Case) -> Row:
     }
 
 
-def usual_node(job: Job, case: Case) -> Row:
+def usual_node(order: Order, case: Case) -> Row:
     """How a segmentation node is usually written. In accurate mode it runs only the coarse branch."""
-    with Segmenter(job.settings_for(case)) as segmenter:
+    with Segmenter(order.settings_for(case)) as segmenter:
         layout = segmenter.layout(case.width, case.height)
         plan = _one_engine(segmenter.plan(layout, segmenter.settings.modes[0]))
         scores_name = plan.steps[0].outputs[0]
@@ -69,7 +69,7 @@ def usual_node(job: Job, case: Case) -> Row:
 
         with closing(segmenter.runtime.program(plan, {})) as program:
             program.load(requests)
-            return time_peer(job, case, segment)
+            return time_peer(order, case, segment)
 
 
 def _one_engine(plan: Plan) -> Plan:

@@ -26,10 +26,10 @@ from foveanet_ros.media.encodings import decode_image
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.media.recording import Recording
 from foveanet_ros.media.video_writer import VideoWriter
-from foveanet_ros.ros import replay
+from foveanet_ros.replay import setup
+from foveanet_ros.replay.lockstep import Lockstep, spin_until
+from foveanet_ros.replay.player import Player, running_node
 from foveanet_ros.ros.dds import loopback_environment
-from foveanet_ros.ros.lockstep import Lockstep, spin_until
-from foveanet_ros.ros.player import Player, running_node
 
 
 def main() -> int:
@@ -61,13 +61,13 @@ def _run(arguments: argparse.Namespace, stack: ExitStack) -> int:
     recording = _one_camera(arguments.input, arguments.topic) if arguments.input else _sample_drive(scratch / "drive")
     video = _unused_video(arguments.output)
     parameters = read_settings(arguments).model_dump(mode="json", exclude_none=True)
-    parameters |= replay.node_parameters(recording, frame_by_frame=True)
+    parameters |= setup.node_parameters(recording, frame_by_frame=True)
     file = scratch / "parameters.yaml"
     file.write_text(yaml.safe_dump({"foveanet": {"ros__parameters": parameters}}), encoding="utf-8")
     foveanet = stack.enter_context(_process("foveanet_node", "--ros-args", "--params-file", file))
     rviz = None
     if not arguments.no_rviz and shutil.which("rviz2") and os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
-        rviz = stack.enter_context(_process("rviz2", "--display-config", replay.write_rviz_config(recording, scratch)))
+        rviz = stack.enter_context(_process("rviz2", "--display-config", setup.write_rviz_config(recording, scratch)))
 
     def check_node() -> None:
         if foveanet.poll() is not None:
@@ -86,14 +86,14 @@ def _run(arguments: argparse.Namespace, stack: ExitStack) -> int:
 
 def _record(node: Node, player: Player, recording: Recording, video: Path) -> None:
     """Frame by frame, so that the video is whole on any computer. Ctrl-C keeps what there is of it."""
-    (camera,), (total,) = replay.node_cameras(recording), recording.cameras.values()
+    (camera,), (total,) = setup.node_cameras(recording), recording.cameras.values()
     overlays: list[Image] = []
     node.create_subscription(Image, f"/foveanet/{camera}/overlay", overlays.append, 10)
-    lockstep = Lockstep(node, player.cameras, replay.PATIENCE)
+    lockstep = Lockstep(node, player.cameras, setup.PATIENCE)
     timings = []
     with VideoWriter(video) as writer, suppress(KeyboardInterrupt):
         for cue in tqdm(player.play(lockstep=lockstep), total=total, unit="frame", disable=None, leave=False):
-            spin_until(node, lambda: overlays, "the overlay", replay.PATIENCE)
+            spin_until(node, lambda: overlays, "the overlay", setup.PATIENCE)
             writer.write(decode_image(overlays.pop(0)).rgb(), cue.time)
             timings.append((lockstep.latency, lockstep.info.seconds))
             info = lockstep.info

@@ -22,7 +22,7 @@ from foveanet_ros.segmenter import Segmenter, Stream
 log = logging.getLogger(__name__)
 
 
-class Worker:
+class JobRunner:
     def __init__(self, segmenter: Segmenter, request: Request, output: OutputFolder, progress: Progress) -> None:
         self._segmenter, self._request, self._output, self._progress = segmenter, request, output, progress
         # By a camera's place in its recording, so that inputs share their buffers.

@@ -10,10 +10,10 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
 
 from foveanet_ros.media.ego_mask import read_ego_mask
-from foveanet_ros.ros.inputs import Input
-from foveanet_ros.ros.outputs import CAMERA_INFO, Outputs
-from foveanet_ros.ros.parameters import Parameters
-from foveanet_ros.ros.worker import Job, Worker
+from foveanet_ros.node.inputs import Input
+from foveanet_ros.node.outputs import CAMERA_INFO, Outputs
+from foveanet_ros.node.parameters import Parameters
+from foveanet_ros.node.worker import Arrival, CameraThread
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE
 
@@ -39,7 +39,7 @@ class Camera:
         )
         ego_mask = None if chosen.ego_mask is None else read_ego_mask(chosen.ego_mask)
         self._outputs = Outputs(node, name)
-        self.worker = Worker(name, segmenter, ego_mask, self._outputs)
+        self.worker = CameraThread(name, segmenter, ego_mask, self._outputs)
         self.worker.start()
 
     def activate(self) -> None:
@@ -77,7 +77,7 @@ class Camera:
             return f"No frames on {self._frames.topic}: {self._frames.why_silent()}"
         if busy_since is not None and now - busy_since > patience:
             return f"One frame has taken over {patience:g} s: engines are building, or the computer is overloaded."
-        if trouble := self.worker.lookout.warning(patience):
+        if trouble := self.worker.picture_check.warning(patience):
             return trouble
         if governor and governor.mode == "fast" and governor.late:
             return "Even the fast path misses the deadline. Raise `deadline`, or turn `refine` off."
@@ -92,7 +92,9 @@ class Camera:
             self._aim = None
         self._stamp = stamp
         self.worker.health.counts["frames received"] += 1
-        self.worker.mailbox.put(Job(message, self._heard, settings, self._aim, self._episode, self._outputs.activation))
+        self.worker.mailbox.put(
+            Arrival(message, self._heard, settings, self._aim, self._episode, self._outputs.activation)
+        )
 
     def _on_calibration(self, message: CameraInfo) -> None:
         self._outputs.calibration = message

@@ -13,10 +13,10 @@ from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.ros.camera import Camera
-from foveanet_ros.ros.log import RosHandler
+from foveanet_ros.node.camera import Camera
+from foveanet_ros.node.log import RosHandler
+from foveanet_ros.node.parameters import Parameters
 from foveanet_ros.ros.messages import make, message_type
-from foveanet_ros.ros.parameters import Parameters
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.topics import CLASSES, classes_message
 

@@ -12,8 +12,8 @@ from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.ros.node import SUCCESS, FoveaNetNode
-from foveanet_ros.ros.worker import Worker
+from foveanet_ros.node.node import SUCCESS, FoveaNetNode
+from foveanet_ros.node.worker import CameraThread
 from foveanet_ros.runtime import heap
 
 
@@ -43,7 +43,7 @@ def main() -> int:
         node.release()
         node.destroy_node()
         rclpy.shutdown()
-    if any(isinstance(thread, Worker) for thread in threading.enumerate()):
+    if any(isinstance(thread, CameraThread) for thread in threading.enumerate()):
         os._exit(0)  # Python cannot interrupt native code, and ending in the usual way under it may crash.
     return 0
 

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from foveanet_ros.datasets.reader import Boxes, Sample
 from foveanet_ros.manifest import SemanticClass
-from foveanet_ros.training.datasets import Boxes, Sample
 
 STRIDE = 4
 SMALL_HEIGHT = 24  # Pixels, under which a road user counts as far away.

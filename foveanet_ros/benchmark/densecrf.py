@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from pydensecrf.densecrf import DenseCRF2D
 
-from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
-from foveanet_ros.evaluation.benchmark.meters import time_frames
+from foveanet_ros.benchmark.meters import time_frames
+from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.frame import Pixels
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import Manifest, model_folder
@@ -13,9 +13,9 @@ from foveanet_ros.manifest import Manifest, model_folder
 STEPS = 5
 
 
-def refine(job: Job, case: Case) -> Row:
+def refine(order: Order, case: Case) -> Row:
     """Its time depends on the picture but not on the class scores, so they are random."""
-    manifest = Manifest.load(model_folder(job.settings.model))
+    manifest = Manifest.load(model_folder(order.settings.model))
     layout, classes = Layout.fit(case.width, case.height, manifest.working_sizes), len(manifest.classes)
     width, height = layout.content_width, layout.content_height
     energies = 5 * np.random.default_rng(0).random((classes, width * height), np.float32)
@@ -27,5 +27,5 @@ def refine(job: Job, case: Case) -> Row:
         crf.addPairwiseBilateral(sxy=50, srgb=5, rgbim=image, compat=4)
         return np.argmax(crf.inference(STEPS), 0)
 
-    images = [np.asarray(cv2.resize(frame, (width, height)), np.uint8) for frame in job.frames(case)]
-    return time_frames(job, run, images) | {"note": f"{STEPS} steps at the working size"}
+    images = [np.asarray(cv2.resize(frame, (width, height)), np.uint8) for frame in order.frames(case)]
+    return time_frames(order, run, images) | {"note": f"{STEPS} steps at the working size"}

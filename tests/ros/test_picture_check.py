@@ -3,15 +3,15 @@ import numpy as np
 import pytest
 
 from foveanet_ros import Frame
-from foveanet_ros.ros.lookout import Lookout
+from foveanet_ros.node.picture_check import PictureCheck
 
 
 def watch(pictures):
     """The warning after each picture, at 10 Hz with a patience of one second."""
-    lookout, warnings = Lookout(), []
+    picture_check, warnings = PictureCheck(), []
     for index, picture in enumerate(pictures):
-        lookout.see(Frame(picture), index / 10)
-        warnings.append(lookout.warning(1.0))
+        picture_check.see(Frame(picture), index / 10)
+        warnings.append(picture_check.warning(1.0))
     return warnings
 
 
@@ -43,6 +43,6 @@ def test_real_nights_and_rain_are_not_blindness(data):
     paths = sorted(path for path in (data / "bdd100k/val").rglob("*") if path.suffix in (".jpg", ".webp"))
     assert len(paths) >= 100
     for path in paths:
-        lookout = Lookout()
-        lookout.see(Frame.from_bgr(cv2.imread(str(path))), 0)
-        assert not lookout.warning(0), path
+        picture_check = PictureCheck()
+        picture_check.see(Frame.from_bgr(cv2.imread(str(path))), 0)
+        assert not picture_check.warning(0), path

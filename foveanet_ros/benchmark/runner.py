@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 
 import foveanet_ros
+from foveanet_ros.benchmark.meters import gpu_memory_mb
+from foveanet_ros.benchmark.order import SUBJECTS, Case, Order, Row
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.evaluation.benchmark.job import SUBJECTS, Case, Job, Row
-from foveanet_ros.evaluation.benchmark.meters import gpu_memory_mb
 from foveanet_ros.ros.dds import loopback_environment
 from foveanet_ros.runtime.processor import processor
 from foveanet_ros.sample import render
@@ -29,12 +29,12 @@ _START_WORKER = f"import sys; sys.path.insert(0, sys.argv[1]); from {__package__
 
 
 class Runner:
-    def __init__(self, job: Job, pythons: Mapping[str, Sequence[str]], time_limit: float | None) -> None:
-        """`job` holds all the cases. `pythons` are the commands of other interpreters, by subject."""
-        self._job, self._pythons = job, pythons
+    def __init__(self, order: Order, pythons: Mapping[str, Sequence[str]], time_limit: float | None) -> None:
+        """`order` holds all the cases. `pythons` are the commands of other interpreters, by subject."""
+        self._job, self._pythons = order, pythons
         self._deadline = time.monotonic() + (time_limit or math.inf)
         # Another interpreter must find this package, but not the NumPy that is installed beside it.
-        (job.folder / "foveanet_ros").symlink_to(Path(foveanet_ros.__file__).parent)
+        (order.folder / "foveanet_ros").symlink_to(Path(foveanet_ros.__file__).parent)
 
     def prepare(self, subjects: Sequence[str]) -> Row:
         """Settles the backend and builds the engines. Returns a description of this computer."""
@@ -74,27 +74,27 @@ class Runner:
         out_of_time = {"status": "skipped", "note": "the time limit was reached"}
         if time.monotonic() >= self._deadline:
             return [out_of_time]
-        job = self._job.model_copy(update={"function": function, "cases": cases})
+        order = self._job.model_copy(update={"function": function, "cases": cases})
         for case in cases if with_frames else ():
-            if not job.frames_file(case).exists():
-                np.save(job.frames_file(case), [render(37 * n, case.width, case.height).image for n in range(FRAMES)])
-        job.idle_gpu_mb = gpu_memory_mb() if job.settings.backend == "tensorrt" else None
-        job.rows_file.write_bytes(b"")
+            if not order.frames_file(case).exists():
+                np.save(order.frames_file(case), [render(37 * n, case.width, case.height).image for n in range(FRAMES)])
+        order.idle_gpu_mb = gpu_memory_mb() if order.settings.backend == "tensorrt" else None
+        order.rows_file.write_bytes(b"")
         try:
-            ending = {"status": "failed", "note": f"its process ended with status {self._run(name, job)}"}
+            ending = {"status": "failed", "note": f"its process ended with status {self._run(name, order)}"}
         except subprocess.TimeoutExpired:
             ending = out_of_time
         except OSError as error:
             ending = {"status": "failed", "note": f"cannot start {error.filename}: {error.strerror}"}
-        rows = [json.loads(line) for line in job.rows_file.read_bytes().splitlines()]
+        rows = [json.loads(line) for line in order.rows_file.read_bytes().splitlines()]
         cut_short = len(rows) < len(cases) and all(row["status"] == "measured" for row in rows)
         return [*rows, ending] if cut_short else rows
 
-    def _run(self, name: str, job: Job) -> int:
-        job_file, job.launched = job.folder / "job.json", time.time()
-        job_file.write_text(job.model_dump_json(), encoding="utf-8")
-        command = [*self._pythons.get(name, [sys.executable]), "-c", _START_WORKER, str(job.folder), str(job_file)]
-        environment = loopback_environment() | {"ROS_LOG_DIR": str(job.folder)} if SUBJECTS[name].needs_ros else None
+    def _run(self, name: str, order: Order) -> int:
+        order_file, order.launched = order.folder / "order.json", time.time()
+        order_file.write_text(order.model_dump_json(), encoding="utf-8")
+        command = [*self._pythons.get(name, [sys.executable]), "-c", _START_WORKER, str(order.folder), str(order_file)]
+        environment = loopback_environment() | {"ROS_LOG_DIR": str(order.folder)} if SUBJECTS[name].needs_ros else None
         worker = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=2, start_new_session=True)
         try:
             return worker.wait(None if self._deadline == math.inf else self._deadline - time.monotonic())

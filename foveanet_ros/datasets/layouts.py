@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from foveanet_ros.training.classes import DataError
+from foveanet_ros.datasets.classes import DataError
 
 LayoutName = Literal["camvid", "cityscapes", "kitti", "folder"]
 IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")

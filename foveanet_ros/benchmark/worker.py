@@ -1,4 +1,4 @@
-"""A process that times a job's cases in turn. It ends at the first failure, which may have spoilt its GPU context."""
+"""A process that times an order's cases in turn. It ends at the first failure, which may spoil its GPU context."""
 
 import json
 import logging
@@ -6,26 +6,26 @@ import traceback
 from importlib import import_module
 from pathlib import Path
 
+from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
 
 
-def main(job_file: str) -> None:
+def main(order_file: str) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("foveanet_ros").setLevel(logging.INFO)
-    job = Job.model_validate_json(Path(job_file).read_bytes())
-    for case in job.cases:
-        row = _measure(job, case)
-        with job.rows_file.open("a", encoding="utf-8") as rows:
+    order = Order.model_validate_json(Path(order_file).read_bytes())
+    for case in order.cases:
+        row = _measure(order, case)
+        with order.rows_file.open("a", encoding="utf-8") as rows:
             rows.write(json.dumps(row) + "\n")
         if row["status"] != "measured":
             return
 
 
-def _measure(job: Job, case: Case) -> Row:
-    module, _, name = job.function.partition(".")
+def _measure(order: Order, case: Case) -> Row:
+    module, _, name = order.function.partition(".")
     try:
-        return {"status": "measured", **getattr(import_module(f"{__package__}.{module}"), name)(job, case)}
+        return {"status": "measured", **getattr(import_module(f"{__package__}.{module}"), name)(order, case)}
     except ModuleNotFoundError as error:
         return {"status": "skipped", "note": f"{error.name} is not installed"}
     except FoveaNetError as error:

@@ -8,7 +8,7 @@ LOOK_PERIOD = 0.25  # Seconds between looks at the brightness, which may need th
 FROZEN_FRAMES = 3
 
 
-class Lookout:
+class PictureCheck:
     def __init__(self) -> None:
         self._sample = b""
         self._repeats = 0

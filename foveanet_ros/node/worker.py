@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from foveanet_ros.errors import FoveaNetError, FrameError
 from foveanet_ros.frame import Frame, Pixels
 from foveanet_ros.media.encodings import decode
+from foveanet_ros.node.governor import Governor
+from foveanet_ros.node.health import Health
+from foveanet_ros.node.mailbox import Mailbox
+from foveanet_ros.node.outputs import BEFORE_REFINING, Outputs
+from foveanet_ros.node.parameters import NodeSettings
+from foveanet_ros.node.picture_check import PictureCheck
 from foveanet_ros.result import Output, Result
-from foveanet_ros.ros.governor import Governor
-from foveanet_ros.ros.health import Health
-from foveanet_ros.ros.lookout import Lookout
-from foveanet_ros.ros.mailbox import Mailbox
 from foveanet_ros.ros.messages import make
-from foveanet_ros.ros.outputs import BEFORE_REFINING, Outputs
-from foveanet_ros.ros.parameters import NodeSettings
 from foveanet_ros.runtime import heap
 from foveanet_ros.segmenter import Segmenter, Stream
 from foveanet_ros.settings import Mode
@@ -24,7 +24,7 @@ from foveanet_ros.topics import Segmented
 logger = logging.getLogger(__name__)
 
 
-class Job(NamedTuple):
+class Arrival(NamedTuple):
     message: Any
     arrived: float  # By time.monotonic, as all durations here, since ROS time may stop or jump.
     settings: NodeSettings
@@ -33,12 +33,12 @@ class Job(NamedTuple):
     activation: object  # Its results are sent only while this activation lasts.
 
 
-class Worker(threading.Thread):
+class CameraThread(threading.Thread):
     def __init__(self, name: str, segmenter: Segmenter, ego_mask: Pixels | None, outputs: Outputs) -> None:
         super().__init__(name=name, daemon=True)
-        self.mailbox: Mailbox[Job] = Mailbox()
+        self.mailbox: Mailbox[Arrival] = Mailbox()
         self.health = Health(name)
-        self.lookout = Lookout()
+        self.picture_check = PictureCheck()
         self.governor: Governor | None = None  # In mode auto.
         self.mode: Mode | None = None  # Of the last mask.
         self.busy_since: float | None = None
@@ -49,46 +49,46 @@ class Worker(threading.Thread):
         self._episode = 0
 
     def run(self) -> None:
-        while job := self.mailbox.take():
+        while arrival := self.mailbox.take():
             self.busy_since = time.monotonic()
             try:
-                self._serve(job)
+                self._serve(arrival)
             except FrameError as error:
                 self.health.refuse(str(error))
             except Exception as error:  # Whatever it is, the other cameras and the next frame must go on.
-                if job.activation is self._outputs.activation:
+                if arrival.activation is self._outputs.activation:
                     self.health.fail(str(error) if isinstance(error, FoveaNetError) else repr(error))
                 self._close_stream()  # Its buffers may hold half of this frame.
             self.busy_since = None
         self._close_stream()
 
-    def _serve(self, job: Job) -> None:
-        frame = decode(job.message)
-        engines = (frame.width, frame.height, job.settings.modes, job.settings.refine)
+    def _serve(self, arrival: Arrival) -> None:
+        frame = decode(arrival.message)
+        engines = (frame.width, frame.height, arrival.settings.modes, arrival.settings.refine)
         if engines != self._prepared:
             # All at once, so that mode auto never has to wait for the fast path's engines when it is late.
-            self._segmenter.prepare(frame.width, frame.height, job.settings)
+            self._segmenter.prepare(frame.width, frame.height, arrival.settings)
             self._prepared = engines
-            if time.monotonic() - job.arrived > 0.5:  # Engines were built, and a newer frame may have come.
-                self.mailbox.put_back(job)
+            if time.monotonic() - arrival.arrived > 0.5:  # Engines were built, and a newer frame may have come.
+                self.mailbox.put_back(arrival)
                 return
-        names = self._outputs.subscribed(job.activation)
-        if wanted := self._outputs.needs(names, job.settings.refine):
-            self._segment(job, frame, names, wanted)
+        names = self._outputs.subscribed(arrival.activation)
+        if wanted := self._outputs.needs(names, arrival.settings.refine):
+            self._segment(arrival, frame, names, wanted)
             if engines != self._loaded:
                 self._loaded = engines
                 heap.trim()
         if "camera_info" in names:
-            self._outputs.publish_calibration(job.activation, job.message.header, frame)
-        self.lookout.see(frame, time.monotonic())
+            self._outputs.publish_calibration(arrival.activation, arrival.message.header, frame)
+        self.picture_check.see(frame, time.monotonic())
 
-    def _segment(self, job: Job, frame: Frame, names: list[str], wanted: set[Output]) -> None:
+    def _segment(self, arrival: Arrival, frame: Frame, names: list[str], wanted: set[Output]) -> None:
         unsent = list(names)
 
         def publish(result: Result, chosen: list[str]) -> None:
-            segmented = Segmented(job.message.header, frame, result, self._segmenter.manifest, make)
+            segmented = Segmented(arrival.message.header, frame, result, self._segmenter.manifest, make)
             for name in chosen:
-                self._outputs.publish(job.activation, name, segmented)
+                self._outputs.publish(arrival.activation, name, segmented)
                 unsent.remove(name)
 
         def publish_early(result: Result) -> None:
@@ -96,16 +96,18 @@ class Worker(threading.Thread):
 
         if self._stream is None:
             self._stream = self._segmenter.stream(self._ego_mask)
-        if job.episode != self._episode:
-            self._episode = job.episode
+        if arrival.episode != self._episode:
+            self._episode = arrival.episode
             self._stream.reset()
         on_mask = publish_early if Output.REFINED in wanted else None
-        result = self._stream.segment(frame, wanted, mode=self._choose_mode(job.settings), aim=job.aim, on_mask=on_mask)
+        result = self._stream.segment(
+            frame, wanted, mode=self._choose_mode(arrival.settings), aim=arrival.aim, on_mask=on_mask
+        )
         publish(result, list(unsent))
 
         now = time.monotonic()
         self.mode = result.mode
-        self.health.succeed(now - job.arrived)
+        self.health.succeed(now - arrival.arrived)
         if self.governor:
             self.governor.record(result.seconds, now)
 

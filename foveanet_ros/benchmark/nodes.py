@@ -11,28 +11,28 @@ from multiprocessing.synchronize import Barrier
 
 import yaml
 
+from foveanet_ros.benchmark.meters import WARM_UP, Usage, during, percentiles
+from foveanet_ros.benchmark.order import Case, Order, Row
+from foveanet_ros.benchmark.stopwatch import PATIENCE, TimedCamera
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
-from foveanet_ros.evaluation.benchmark.meters import WARM_UP, Usage, during, percentiles
-from foveanet_ros.ros.stopwatch import PATIENCE, TimedCamera
 
 FRAME_RATE = 30.0
 
 _all_ready: Barrier
 
 
-def foveanet(job: Job, case: Case) -> Row:
+def foveanet(order: Order, case: Case) -> Row:
     import_module("foveanet_ros.msg")  # Without its built messages the node counts as not installed.
-    cameras = _names(job.cameras or 1)
-    parameters = job.settings_for(case).model_dump(mode="json", exclude_none=True) | {"cameras": cameras}
-    file = job.folder / "parameters.yaml"
+    cameras = _names(order.cameras or 1)
+    parameters = order.settings_for(case).model_dump(mode="json", exclude_none=True) | {"cameras": cameras}
+    file = order.folder / "parameters.yaml"
     file.write_text(yaml.safe_dump({"/**": {"ros__parameters": parameters}}, allow_unicode=True), encoding="utf-8")
-    command = ["foveanet_ros.ros.main", "--ros-args", "--log-level", "error", "--params-file", str(file)]
-    return _time_node(job, case, command, cameras)
+    command = ["foveanet_ros.node.main", "--ros-args", "--log-level", "error", "--params-file", str(file)]
+    return _time_node(order, case, command, cameras)
 
 
-def relay(job: Job, case: Case) -> Row:
-    return _time_node(job, case, ["foveanet_ros.ros.stopwatch", *_names(1)], _names(1))
+def relay(order: Order, case: Case) -> Row:
+    return _time_node(order, case, ["foveanet_ros.benchmark.stopwatch", *_names(1)], _names(1))
 
 
 def _names(cameras: int) -> list[str]:
@@ -40,20 +40,20 @@ def _names(cameras: int) -> list[str]:
     return [f"benchmark{os.getpid()}_{n}" for n in range(cameras)]
 
 
-def _time_node(job: Job, case: Case, command: list[str], cameras: list[str]) -> Row:
+def _time_node(order: Order, case: Case, command: list[str], cameras: list[str]) -> Row:
     context = multiprocessing.get_context("spawn")
     started = context.Barrier(len(cameras) + 1)
     with context.Pool(len(cameras), _start_camera, (started, context.Barrier(len(cameras)))) as pool:
         started.wait(PATIENCE)  # So that the time to the first mask is the node's alone.
         launched = time.time()
-        with subprocess.Popen([sys.executable, "-m", *command], cwd=job.folder) as node:
+        with subprocess.Popen([sys.executable, "-m", *command], cwd=order.folder) as node:
             try:
-                feeds = pool.starmap_async(_feed, [(job, case, name, node.pid) for name in cameras], chunksize=1)
+                feeds = pool.starmap_async(_feed, [(order, case, name, node.pid) for name in cameras], chunksize=1)
                 while not feeds.ready():
                     feeds.wait(0.5)
                     if node.poll() is not None:
                         raise FoveaNetError(f"The node ended with status {node.returncode}; its message is above.")
-                    if time.time() > launched + 3 * PATIENCE + 2 * job.seconds:  # A pool hides that a process died.
+                    if time.time() > launched + 3 * PATIENCE + 2 * order.seconds:  # A pool hides that a process died.
                         raise FoveaNetError("A camera's process was lost. Check the free memory.")
                 first_masks, latencies, sent, usages = zip(*feeds.get(), strict=True)
             finally:
@@ -80,19 +80,19 @@ def _start_camera(started: Barrier, all_ready: Barrier) -> None:
     started.wait(PATIENCE)
 
 
-def _feed(job: Job, case: Case, name: str, node_pid: int) -> tuple[float, list[float], int, Row]:
+def _feed(order: Order, case: Case, name: str, node_pid: int) -> tuple[float, list[float], int, Row]:
     """When the first mask came, each answered frame's latency, how many were sent, and the node's usage."""
-    with closing(TimedCamera(name, job.frames(case), refined=bool(case.refine))) as camera:
+    with closing(TimedCamera(name, order.frames(case), refined=bool(case.refine))) as camera:
         camera.connect()
         first_mask = time.time()
-        for message in during(WARM_UP * job.seconds, camera.messages):
+        for message in during(WARM_UP * order.seconds, camera.messages):
             camera.exchange(message)
         _all_ready.wait(PATIENCE)
         camera.forget()
         usage = Usage(node_pid)
-        if job.cameras:
-            camera.run_freely(FRAME_RATE, job.seconds)
+        if order.cameras:
+            camera.run_freely(FRAME_RATE, order.seconds)
         else:
-            for message in during(job.seconds, camera.messages):
+            for message in during(order.seconds, camera.messages):
                 camera.exchange(message)
-        return first_mask, camera.latencies, camera.sent, usage.read(job, len(camera.latencies))
+        return first_mask, camera.latencies, camera.sent, usage.read(order, len(camera.latencies))

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
-from foveanet_ros.evaluation.benchmark.meters import time_peer
+from foveanet_ros.benchmark.meters import time_peer
+from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.frame import Pixels, copy
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import model_folder
@@ -18,8 +18,8 @@ from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.runtime.processor import processor
 
 
-def pipeline(job: Job, case: Case) -> Row:
-    settings, on_gpu = job.settings_for(case), job.settings.backend == "tensorrt"
+def pipeline(order: Order, case: Case) -> Row:
+    settings, on_gpu = order.settings_for(case), order.settings.backend == "tensorrt"
     number_type = torch.float32
     if settings.precision != "fp32" and (on_gpu or processor()[1]):
         number_type = torch.float16 if on_gpu else torch.bfloat16
@@ -29,7 +29,7 @@ def pipeline(job: Job, case: Case) -> Row:
     module = EagerPipeline(network, layout, settings.modes[0], settings.refine, number_type).eval()
     module.to(device="cuda" if on_gpu else "cpu", memory_format=torch.channels_last)  # type: ignore[call-overload]
     with torch.no_grad():
-        row = time_peer(job, case, _Replay(module, case) if on_gpu else _eagerly(module))
+        row = time_peer(order, case, _Replay(module, case) if on_gpu else _eagerly(module))
     for shared in ("peak_memory_mb", "gpu_memory_mb"):  # The process still holds what earlier cases left.
         row.pop(shared, None)
     manner = "one CUDA graph" if on_gpu else f"eager, threads: {torch.get_num_threads()}"

@@ -20,9 +20,9 @@ from foveanet_ros.media.bags.message import Message
 from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.encodings import decode
 from foveanet_ros.media.recording import SECOND, Recording, RecordingError, StampedFrame, Unreadable
-from foveanet_ros.ros.lockstep import Lockstep, spin_until
+from foveanet_ros.replay.lockstep import Lockstep, spin_until
+from foveanet_ros.replay.setup import camera_topics, ros_name
 from foveanet_ros.ros.messages import make, message_type
-from foveanet_ros.ros.replay import camera_topics, ros_name
 from foveanet_ros.topics import IMAGE, image_fields
 
 logger = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""The two ends of the pipeline: camera bytes to the networks' input, and class scores to the camera's mask."""
+"""Camera bytes to the networks' input, and class scores to the camera's mask."""
 
 import torch
 import torch.nn.functional as F

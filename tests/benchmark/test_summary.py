@@ -1,5 +1,5 @@
-from foveanet_ros.evaluation.benchmark.job import Case
-from foveanet_ros.evaluation.benchmark.summary import ratios
+from foveanet_ros.benchmark.order import Case
+from foveanet_ros.benchmark.summary import ratios
 
 REFINED, SIZE = Case(960, 720, "accurate", True), Case(960, 720)
 

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from foveanet_ros.datasets import classes as lists
+from foveanet_ros.datasets.classes import VOID, DataError, class_lookup
+from foveanet_ros.datasets.layouts import Files, detect_layout, find_files, some
 from foveanet_ros.frame import Pixels
 from foveanet_ros.manifest import SemanticClass
-from foveanet_ros.training import classes as lists
-from foveanet_ros.training.classes import VOID, DataError, class_lookup
-from foveanet_ros.training.layouts import Files, detect_layout, find_files, some
 
 Boxes = NDArray[np.float32]  # Rows of class id, left, top, right, bottom; in pixels.
 

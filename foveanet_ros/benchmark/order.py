@@ -33,7 +33,7 @@ class Case(NamedTuple):
 
 
 class Subject(NamedTuple):
-    function: str  # `module.name` in this package. It takes a job and a case, and returns a row.
+    function: str  # `module.name` in this package. It takes an order and a case, and returns a row.
     description: str
     runs: Literal["pipeline", "network", "crf", "nothing"] = "pipeline"
     needs_engines: bool = True
@@ -58,7 +58,7 @@ SUBJECTS = {
 }
 
 
-class Job(BaseModel):
+class Order(BaseModel):
     cases: list[Case]
     settings: Settings
     folder: Path  # Scratch space that the whole run shares.

@@ -11,13 +11,13 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from foveanet_ros.export.calibrate import input_ranges
 from foveanet_ros.layout import Layout
 from foveanet_ros.model.eager import EagerPipeline
 from foveanet_ros.model.graphs import graphs
 from foveanet_ros.model.network import FoveaNet, weights
 from foveanet_ros.pipeline import STEPS, Step
 from foveanet_ros.runtime.graph import INPUT_RANGES, IS_NETWORK
-from foveanet_ros.training.calibrate import input_ranges
 
 OPSET = 17  # The newest that TensorRT 8.6 takes.
 _EXAMPLE = Layout.fit(200, 110, [(168, 120)])

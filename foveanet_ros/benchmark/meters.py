@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
+from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.frame import Pixels
 
 Item = TypeVar("Item")
@@ -34,22 +34,22 @@ def percentiles(seconds: Sequence[float]) -> Row:
     return {"p50_ms": p50, "p99_ms": p99}
 
 
-def time_frames(job: Job, segment: Callable[[Item], object], frames: Sequence[Item]) -> Row:
+def time_frames(order: Order, segment: Callable[[Item], object], frames: Sequence[Item]) -> Row:
     """Times `segment` in this process, one frame after another."""
-    for frame in during(WARM_UP * job.seconds, frames, at_least=1):
+    for frame in during(WARM_UP * order.seconds, frames, at_least=1):
         segment(frame)
     usage, seconds = Usage(os.getpid()), []
-    for frame in during(job.seconds, frames):
+    for frame in during(order.seconds, frames):
         start = time.perf_counter()
         segment(frame)
         seconds.append(time.perf_counter() - start)
-    return {**percentiles(seconds), **usage.read(job, len(seconds))}
+    return {**percentiles(seconds), **usage.read(order, len(seconds))}
 
 
-def time_peer(job: Job, case: Case, segment: Callable[[Pixels], object]) -> Row:
+def time_peer(order: Order, case: Case, segment: Callable[[Pixels], object]) -> Row:
     """Also says how much of the peer's first mask agrees with the API's."""
-    frames, reference = job.frames(case), job.reference_file(case)
-    row = time_frames(job, segment, frames)
+    frames, reference = order.frames(case), order.reference_file(case)
+    row = time_frames(order, segment, frames)
     if reference.exists():
         row["agreement_percent"] = 100 * float(np.mean(segment(frames[0]) == np.load(reference)))
     return row
@@ -62,7 +62,7 @@ class Usage:
         self._folder = Path(f"/proc/{pid}")
         self._start, self._busy_at_start = time.perf_counter(), self._busy()
 
-    def read(self, job: Job, frames: int) -> Row:
+    def read(self, order: Order, frames: int) -> Row:
         seconds, busy = time.perf_counter() - self._start, self._busy() - self._busy_at_start
         kibibytes = re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", (self._folder / "status").read_text())
         row = {
@@ -71,8 +71,8 @@ class Usage:
             "cpu_percent": 100 * busy / seconds,
             "peak_memory_mb": max(map(int, kibibytes)) * 1024 / 1e6,
         }
-        if job.idle_gpu_mb is not None and (used := gpu_memory_mb()) is not None:
-            row["gpu_memory_mb"] = used - job.idle_gpu_mb
+        if order.idle_gpu_mb is not None and (used := gpu_memory_mb()) is not None:
+            row["gpu_memory_mb"] = used - order.idle_gpu_mb
         return row
 
     def _busy(self) -> float:

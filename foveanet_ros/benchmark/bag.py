@@ -10,13 +10,13 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from foveanet_ros.batch.folder import OutputFolder
-from foveanet_ros.batch.job import Request
+from foveanet_ros.batch.order import Request
 from foveanet_ros.batch.plan import plan
 from foveanet_ros.batch.progress import Progress
-from foveanet_ros.batch.worker import Worker
+from foveanet_ros.batch.runner import JobRunner
+from foveanet_ros.benchmark.meters import FEWEST_FRAMES, Usage, percentiles, time_frames
+from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.evaluation.benchmark.job import Case, Job, Row
-from foveanet_ros.evaluation.benchmark.meters import FEWEST_FRAMES, Usage, percentiles, time_frames
 from foveanet_ros.frame import Pixels
 from foveanet_ros.media.bags.message import make, message_types
 from foveanet_ros.media.bags.writer import header
@@ -40,20 +40,20 @@ class _Clock(Progress):
         self.times.append(time.perf_counter())
 
 
-def segment(job: Job, case: Case) -> Row:
-    frames, request, clock = job.frames(case), Request(job.settings_for(case)), _Clock()
-    with Segmenter(request.settings) as segmenter, tempfile.TemporaryDirectory(dir=job.folder) as scratch:
+def segment(order: Order, case: Case) -> Row:
+    frames, request, clock = order.frames(case), Request(order.settings_for(case)), _Clock()
+    with Segmenter(request.settings) as segmenter, tempfile.TemporaryDirectory(dir=order.folder) as scratch:
         # A bag holds the API's default outputs: the fovea and both masks.
-        api_rate = time_frames(job, segmenter.segment, frames)["frames_per_second"]
-        count = 1 + max(FEWEST_FRAMES, int(min(job.seconds * api_rate, LARGEST_BAG / frames[0].nbytes)))
+        api_rate = time_frames(order, segmenter.segment, frames)["frames_per_second"]
+        count = 1 + max(FEWEST_FRAMES, int(min(order.seconds * api_rate, LARGEST_BAG / frames[0].nbytes)))
         _record(Path(scratch, "drive"), list(islice(cycle(frames), count)))
         output = OutputFolder(Path(scratch, "results"), request)
         with output.locked():
-            Worker(segmenter, request, output, clock).run(plan([Path(scratch, "drive")], output))
+            JobRunner(segmenter, request, output, clock).run(plan([Path(scratch, "drive")], output))
             (outcome,) = clock.outcomes.values()
             if outcome.problems:
                 raise FoveaNetError(outcome.problems[0])
-            row = percentiles(np.diff(clock.times).tolist()) | clock.usage.read(job, outcome.frames - 1)
+            row = percentiles(np.diff(clock.times).tolist()) | clock.usage.read(order, outcome.frames - 1)
             return row | {"api_frames_per_second": api_rate}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from foveanet_ros.evaluation.benchmark.job import Case, Row
+from foveanet_ros.benchmark.order import Case, Row
 from foveanet_ros.evaluation.tables import Table
 
 _REFINER_STAGES = ("detector", "boxes", "perspective_crf", "hierarchy")

@@ -1,0 +1,1 @@
+"""Reads labelled data sets, for training and evaluation."""

@@ -1,0 +1,1 @@
+"""Writes PyTorch modules as a model folder."""

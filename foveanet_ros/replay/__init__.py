@@ -1,0 +1,1 @@
+"""Plays recordings into a running node."""
