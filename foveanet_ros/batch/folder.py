@@ -1,7 +1,7 @@
 """The output folder: where results go, and which are finished.
 
 A job's files are made out of sight and then moved into place, so a visible output is always whole. Its receipt says
-what they were made from. An empty receipt says that they may be replaced.
+what they were made from, or else that they may be replaced. Only the product's own files ever are.
 """
 
 import hashlib
@@ -16,39 +16,39 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from foveanet_ros.batch import first_release, layout
 from foveanet_ros.batch.job import Job, Outcome, Request
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.manifest import model_folder
+from foveanet_ros.own_files import STATE, OwnFiles, files_under, recorded_files
 
-FORMAT_VERSION = 1
-_STATE = ".foveanet"
-_LAYOUT = {
-    "image": ("masks/{}.png", "foveas/{}.csv", "overlays/{}.jpg"),
-    "video": ("videos/{}",),
-    "bag": ("bags/{}",),
-}
+_RECEIPT_VERSION = 2
+_RELEASED = b"{}"
 
 
 def outputs_of(job: Job) -> list[str]:
     """All that it may write, relative to the output folder."""
-    return [pattern.format(job.name) for pattern in _LAYOUT[job.kind]]
+    return layout.outputs_of(job.kind, job.name)
 
 
-def holds_results(folder: Path) -> bool:
-    return (folder / _STATE).is_dir()
+def results_in(folder: Path) -> set[Path]:
+    """The files that runs have written, if this is an output folder."""
+    if not (folder / STATE).is_dir():
+        return set()
+    return {folder / name for name in (*recorded_files(folder), *first_release.all_files(folder))}
 
 
 class OutputFolder:
     def __init__(self, path: Path, request: Request) -> None:
         self.path = path.resolve()
-        self._drafts = self.path / _STATE / "drafts"
+        self._drafts = self.path / STATE / "drafts"
         self._request = request
         self._digest = _digest(request)
 
     def owns(self, path: Path) -> bool:
         """Whether results could land on or in it."""
         path = path.resolve()
-        tops = (pattern.partition("/")[0] for patterns in _LAYOUT.values() for pattern in patterns)
+        tops = (pattern.partition("/")[0] for patterns in layout.LAYOUT.values() for pattern in patterns)
         return path == self.path or any(path.is_relative_to(self.path / top) for top in tops)
 
     @contextmanager
@@ -72,20 +72,25 @@ class OutputFolder:
                 shutil.rmtree(self._drafts, ignore_errors=True)
 
     def claim(self, jobs: Sequence[Job], overwrite: bool) -> None:
-        """Refuses, before any work, to go on where something else's files are in the way."""
-        for job in jobs:
-            existing = [name for name in outputs_of(job) if (self.path / name).exists()]
+        """Refuses, before any work, to go on where other files are in the way."""
+        to_replace = [job for job in jobs if overwrite or not self._receipt(job)]
+        for job in to_replace:
+            self._refuse_foreign_files(job)
+        for job in to_replace:
+            existing = [name for name in self._own_files(job).names if (self.path / name).exists()]
             if existing and overwrite:
                 self._release(job)
-            elif existing and not self._is_released(job) and not self._receipt(job):
+            elif existing and not self._is_released(job):
                 raise FoveaNetError(
                     f"{self.path / existing[0]} exists, and was not made from {job.source} as it is now, with these "
                     "options. Choose another --output, or add --overwrite to replace it."
                 )
 
     def finished(self, job: Job) -> Outcome | None:
-        outcome = self._receipt(job)
-        return outcome if outcome and all((self.path / name).exists() for name in outcome.outputs) else None
+        if not (outcome := self._receipt(job)):
+            return None
+        names = *outcome.outputs, *OwnFiles(self.path, _label(job)).names
+        return outcome if all((self.path / name).exists() for name in names) else None
 
     def new_draft(self) -> Path:
         """An empty folder, to be laid out as this one is."""
@@ -95,43 +100,70 @@ class OutputFolder:
 
     def commit(self, job: Job, draft: Path, outcome: Outcome) -> None:
         """Safe to kill at any point."""
-        only_missing = self._receipt(job) is not None  # The user deleted some outputs, and may have edited the rest.
-        self._release(job)
-        for position, name in enumerate(outputs_of(job)):
-            made, target = draft / name, self.path / name
-            if target.exists() and not only_missing:
-                target.rename(draft / f"replaced-{position}")
-            if made.exists():
-                outcome.outputs.append(name)
-                if not target.exists():
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    made.rename(target)
+        own = self._own_files(job)
+        outcome.outputs = [name for name in outputs_of(job) if (draft / name).exists()]
+        if self._receipt(job):  # The user has deleted some outputs, and may have edited the rest.
+            for name in (name for output in outcome.outputs for name in files_under(draft, output)):
+                if (self.path / name).exists():
+                    (draft / name).unlink()
+        else:
+            self._release(job)
+            self._clear(job, own)
+        own.move_in(draft, [name for name in outcome.outputs if (draft / name).exists()])
         receipt = draft / "receipt"
         receipt.write_text(json.dumps({"made_from": self._ingredients(job), "outcome": asdict(outcome)}))
         receipt.replace(self._receipt_path(job))
 
+    def _own_files(self, job: Job) -> OwnFiles:
+        own = OwnFiles(self.path, _label(job))
+        own.adopt(first_release.files_of(self.path, job.kind, job.name, self._receipt_path(job)))
+        return own
+
+    def _refuse_foreign_files(self, job: Job) -> None:
+        own, outputs = self._own_files(job), outputs_of(job)
+        if job.kind != "image" and not self._receipt_path(job).exists():  # It may be the user's own recording.
+            own.check(name for name in outputs if files_under(self.path, name) and not own.names)
+        files = layout.result_files(self.path, job.kind, outputs)
+        own.check(name for name in files if self._request.overlay or not layout.needs_overlay_option(name))
+
+    def _clear(self, job: Job, own: OwnFiles) -> None:
+        """Removes the earlier results, and the folder that this empties, so that it comes back whole."""
+        if not (names := own.names):
+            return
+        own.remove(names)
+        if job.kind != "image":
+            for folder in sorted({(self.path / name).parent for name in names}, reverse=True):
+                with suppress(OSError):
+                    folder.rmdir()
+
     def _receipt_path(self, job: Job) -> Path:
-        return self.path / _STATE / f"{job.kind}s" / f"{job.name}.json"
+        return self.path / STATE / f"{_label(job)}.json"
 
     def _receipt(self, job: Job) -> Outcome | None:
         """None unless it is for this very input and request."""
-        with suppress(OSError, ValueError, LookupError, TypeError):
+        with suppress(OSError, ValueError, LookupError, TypeError, FoveaNetError):
             receipt = json.loads(self._receipt_path(job).read_bytes())
-            if receipt["made_from"] == self._ingredients(job):
+            made_from = receipt["made_from"]
+            if made_from["format_version"] == 1:
+                is_shipped = self._request.settings.model is None and self._request.ego_mask is None
+                made_from = first_release.upgraded(made_from, self._digest if is_shipped else None)
+            if made_from == self._ingredients(job):
                 return Outcome(**receipt["outcome"])
         return None
 
     def _release(self, job: Job) -> None:
-        self._receipt_path(job).parent.mkdir(parents=True, exist_ok=True)
-        self._receipt_path(job).write_bytes(b"")
+        receipt = self._receipt_path(job)
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.with_suffix(".new").write_bytes(_RELEASED)  # An empty one would pass for release 0.1.0's.
+        receipt.with_suffix(".new").replace(receipt)
 
     def _is_released(self, job: Job) -> bool:
-        return self._receipt_path(job).is_file() and not self._receipt_path(job).stat().st_size
+        return self._receipt_path(job).is_file() and self._receipt_path(job).read_bytes() in (_RELEASED, b"")
 
     def _ingredients(self, job: Job) -> dict[str, Any]:
         request = self._request
         return {
-            "format_version": FORMAT_VERSION,
+            "format_version": _RECEIPT_VERSION,
             "source": str(job.source.resolve()),
             "files": list(job.files),
             "settings": request.settings.model_dump(exclude={"model"}),
@@ -139,6 +171,10 @@ class OutputFolder:
             "overlay": request.overlay or job.kind == "video",
             "topics": [request.cameras, sorted(request.also)] if job.kind == "bag" else None,
         }
+
+
+def _label(job: Job) -> str:
+    return f"{job.kind}s/{job.name}"
 
 
 def _digest(request: Request) -> str:

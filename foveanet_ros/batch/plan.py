@@ -1,6 +1,5 @@
 """Turns the user's paths into jobs whose outputs cannot collide."""
 
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -8,15 +7,13 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from foveanet_ros.batch.folder import OutputFolder, holds_results
+from foveanet_ros.batch.folder import OutputFolder, results_in
 from foveanet_ros.batch.job import Job
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.media.bags.reader import bag_files
-from foveanet_ros.media.bags.storage import FILE_NAME
+from foveanet_ros.media.bags.storage import FILE_NAME, part_name
 from foveanet_ros.media.inputs import kind_of, nothing_to_read
 from foveanet_ros.media.recording import files_in
-
-log = logging.getLogger(__name__)
 
 
 def plan(inputs: Iterable[Path], output: OutputFolder) -> list[Job]:
@@ -24,30 +21,33 @@ def plan(inputs: Iterable[Path], output: OutputFolder) -> list[Job]:
     jobs: dict[Path, Job] = {}
     for given in inputs:
         path = Path(os.path.abspath(given))  # noqa: PTH100 - A link keeps its own name.
-        found = list(_search(path, Path(), frozenset())) if path.exists() else []
+        found = list(_search(path, Path(), frozenset(), set())) if path.exists() else []
         if not found:
             raise nothing_to_read(given)
-        if output.owns(path) or any(output.owns(job.source) for job in found):
+        if output.owns(path):
             raise FoveaNetError(f"The results would land among the inputs in {given}. Give --output its own folder.")
         for job in found:
             jobs.setdefault(job.source, job)
     return _name_apart(list(jobs.values()))
 
 
-def _search(path: Path, place: Path, above: frozenset[Path]) -> Iterator[Job]:
-    """`place` is the way from the given folder to the one that holds `path`."""
-    if kind := kind_of(path):
-        files = [file.stat() for file in bag_files(path) or [path] if file.exists()]
-        job = Job(path, kind, "", tuple(f"{file.st_size} bytes, {file.st_mtime_ns} ns" for file in files))
-        yield _named(job, place / _stem(path))
-    elif not path.is_dir() or path.resolve() in above:  # A link may lead in a circle.
+def _search(path: Path, place: Path, above: frozenset[Path], results: set[Path]) -> Iterator[Job]:
+    """`place` is the way from the given folder to the one that holds `path`. `results` are those of earlier runs."""
+    if path.resolve() in above:  # A link may lead in a circle.
         return
-    elif above and holds_results(path):
-        log.info("Passing over %s, which holds results.", path)
-    else:
-        for child in files_in(path):
-            if child.name != "lost+found":  # At the top of a disk, and closed to users.
-                yield from _search(child, place / path.name if above else place, above | {path.resolve()})
+    files = bag_files(path) or [path]
+    if (kind := kind_of(path)) and not results.issuperset(files):
+        states = [file.stat() for file in files if file.exists()]
+        job = Job(path, kind, "", tuple(f"{state.st_size} bytes, {state.st_mtime_ns} ns" for state in states))
+        yield _named(job, place / _stem(path))
+    if not path.is_dir():
+        return
+    results.update(results_in(path))
+    parts = {part_name(file) for file in files} if kind else set()
+    for child in files_in(path):
+        # `lost+found` is at the top of a disk, and closed to users.
+        if child.name != "lost+found" and (child.is_dir() or part_name(child) not in parts):
+            yield from _search(child, place / path.name if above else place, above | {path.resolve()}, results)
 
 
 def _stem(path: Path) -> str:

@@ -17,10 +17,12 @@ from foveanet_ros.cli.numbers import count, positive
 from foveanet_ros.cli.options import add_settings, camera_size, read_settings
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.manifest import Manifest, model_folder
+from foveanet_ros.own_files import ReportFile
 
 FORMAT_VERSION = 1
 SIZES = (640, 480), (960, 720), (1920, 1080), (3840, 2160)
 PEERS = "pytorch", "pydensecrf", "numpy"
+_FIRST_REPORT = r'(\{\n  "format_version": 1,\n  "computer": .*\n\}\n)?'  # An interrupted run left it empty.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,9 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
     Manifest.load(model)  # A wrong folder is one error, not one in every row.
     settings = settings.model_copy(update={"mode": mode, "refine": any(case.refine for case in cases), "model": model})
     pythons = {peer: command for peers, command in arguments.peer_python for peer in peers}
-    if arguments.output:
-        arguments.output.parent.mkdir(parents=True, exist_ok=True)
-        arguments.output.open("a").close()  # Now, so that a wrong path does not waste the run.
+    output = ReportFile(arguments.output, _FIRST_REPORT) if arguments.output else None
 
     with tempfile.TemporaryDirectory(prefix="foveanet-benchmark-") as folder:
         order = Order(
@@ -91,8 +91,8 @@ def run(arguments: argparse.Namespace) -> int:
         for row in (row for name in subjects for row in runner.rows(name)):
             rows.append(row)
             report["ratios"] = summary.ratios(rows)
-            if arguments.output:
-                arguments.output.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+            if output:
+                output.write(json.dumps(report, indent=2) + "\n")
     if not rows:
         raise FoveaNetError("Nothing to time: numpy has no refined rows, and pydensecrf has only those.")
     print(summary.text(report))

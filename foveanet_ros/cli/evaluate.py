@@ -11,7 +11,11 @@ from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.evaluation import report
 from foveanet_ros.evaluation.scoring import evaluate
+from foveanet_ros.own_files import ReportFile
 from foveanet_ros.segmenter import Segmenter
+
+_FIRST_SCORES = r'\{\n  "format_version": 1,\n  "model": .*\n  "worst_frames": .*\}\n\}\n'
+_FIRST_PAGE = r'<!doctype html>\n<html lang="en">\n.*\n<h2>The worst frames: .*</html>\n'
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.depth and not arguments.ablation:
         raise FoveaNetError("Only the ablation uses depth maps. Add --ablation, or leave out --depth.")
     if arguments.output:
-        arguments.output.mkdir(parents=True, exist_ok=True)  # Now, so that a wrong path does not waste the run.
+        scores_file = ReportFile(arguments.output / "scores.json", _FIRST_SCORES)
+        page_file = ReportFile(arguments.output / "report.html", _FIRST_PAGE)
     with Segmenter(read_settings(arguments)) as segmenter:
         classes = segmenter.manifest.classes
         scores, failures = evaluate(
@@ -58,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     print(report.heading(scores), *(table.markdown() for table in report.tables(scores)), sep="\n\n")
     if arguments.output:
-        (arguments.output / "scores.json").write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
-        (arguments.output / "report.html").write_text(report.page(scores, failures, classes), encoding="utf-8")
+        scores_file.write(json.dumps(scores, indent=2) + "\n")
+        page_file.write(report.page(scores, failures, classes))
         print(f"\nWrote scores.json and report.html to {arguments.output}")
     return 0

@@ -1,11 +1,12 @@
 """Writes a model folder from a training run, and checks its graphs against PyTorch."""
 
 import argparse
-import tempfile
 from pathlib import Path
 
 from foveanet_ros.cli.options import needs_extra
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.model_files import model_files
+from foveanet_ros.own_files import is_empty
 from foveanet_ros.sample import render
 
 
@@ -22,14 +23,11 @@ def run(arguments: argparse.Namespace) -> int:
         from foveanet_ros.model.network import FoveaNet
 
     output: Path = arguments.output
-    if output.exists() and any(output.iterdir()) and not arguments.overwrite:
+    if not is_empty(output) and not arguments.overwrite:
         raise FoveaNetError(f"{output} is not empty. Choose another folder, or pass --overwrite.")
     network = FoveaNet.load(arguments.source)
-    output.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output) as draft:  # A failed export leaves the old model whole.
-        export(network, Path(draft))
-        agreement = verify(Path(draft), render(0, 640, 400).image)
-        for path in Path(draft).iterdir():
-            path.replace(output / path.name)
+    with model_files(output).writing() as draft:
+        export(network, draft)
+        agreement = verify(draft, render(0, 640, 400).image)
     print(f"Wrote {output}. Its masks agree with PyTorch on at least {min(agreement.values()):.2%} of pixels.")
     return 0

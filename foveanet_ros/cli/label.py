@@ -12,6 +12,7 @@ from foveanet_ros.cli.train import add_data, open_recipe
 from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.manifest import SemanticClass
+from foveanet_ros.own_files import OwnFiles, is_empty
 
 if TYPE_CHECKING:
     from foveanet_ros.training.labelling import Unlabelled
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.output.exists() and any(arguments.output.iterdir()):
+    if not is_empty(arguments.output):
         raise DataError(f"{arguments.output} is not empty. Choose another --output.")
     if not arguments.every >= 0:
         raise DataError(f"--every must be 0 or more seconds, not {arguments.every}.")
@@ -52,15 +53,21 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         teacher = Teacher.load(arguments.teacher)
         drives = _open_inputs(arguments, teacher.description.manifest.classes)
-    frames = (
-        replace(frame, sample=replace(frame.sample, name=f"{number}_{path.resolve().stem}/{frame.sample.name}"))
-        for number, (path, drive) in enumerate(zip(arguments.inputs, drives, strict=True), 1)
-        for frame in drive
-    )
+    OwnFiles(arguments.output, "label").check(["classes.txt", "train"])  # Training may have taken hours.
+    without_frames = list(arguments.inputs)
+
+    def frames() -> Iterator["Unlabelled"]:
+        for number, (path, drive) in enumerate(zip(arguments.inputs, drives, strict=True), 1):
+            for position, frame in enumerate(drive):
+                if position == 0:
+                    without_frames.remove(path)
+                name = f"{number}_{path.resolve().stem}/{frame.sample.name}"
+                yield replace(frame, sample=replace(frame.sample, name=name))
+
     with join() as worker:
-        count = label(teacher, frames, arguments.output, worker)
-    if not count:
-        raise DataError("No frame could be read, so nothing was labelled.")
+        count = label(teacher, frames(), arguments.output, worker)
+    if without_frames:
+        raise DataError(f"No frame could be read from {', '.join(map(str, without_frames))}. Labelled: {count}.")
     logger.info("Labelled %d frames. In a recipe: {path: %s, val: null}", count, arguments.output)
     return 0
 

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from foveanet_ros.batch.folder import FORMAT_VERSION, OutputFolder
+from foveanet_ros.batch import first_release
+from foveanet_ros.batch.folder import OutputFolder
 from foveanet_ros.batch.job import Job, Outcome, Request
 from foveanet_ros.batch.plan import plan
 from foveanet_ros.batch.progress import Progress, ProgressBar
@@ -24,9 +25,11 @@ from foveanet_ros.cli.options import add_settings, needs_extra, read_settings
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.media.ego_mask import read_ego_mask
+from foveanet_ros.own_files import ReportFile
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.topics import TOPICS
 
+FORMAT_VERSION = 1
 REPORT = "foveanet-report.json"
 INCOMPLETE = 3
 
@@ -55,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"Also record this topic of the node in a bag. May be repeated. One of: {', '.join(more_topics)}.",
     )
     parser.add_argument("--ego-mask", type=Path, metavar="PNG", help="White on the vehicle's own body, to ignore it.")
-    parser.add_argument("--overwrite", action="store_true", help="Replace these inputs' existing results.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace these inputs' earlier results.")
     parser.add_argument("--ray", metavar="ADDRESS", help="Spread the inputs over the Ray cluster at HOST:PORT or auto.")
     add_settings(parser)
 
@@ -66,6 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     output = OutputFolder(arguments.output, request)
     jobs = plan(arguments.inputs, output)
     with output.locked():
+        report = ReportFile(output.path / REPORT, first_release.REPORT)
         output.claim(jobs, arguments.overwrite)
         earlier = {job: outcome for job in jobs if (outcome := output.finished(job))}
         remaining = [job for job in jobs if job not in earlier]
@@ -73,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
             if remaining:
                 _process(remaining, request, output, progress, arguments.ray)
         outcomes = [earlier.get(job) or progress.outcomes[job] for job in jobs]
-        _write_report(output.path / REPORT, manifest, outcomes)
+        report.write(_report(manifest, outcomes))
     return _sum_up(outcomes, len(earlier), arguments.output)
 
 
@@ -108,10 +112,10 @@ def _process(jobs: list[Job], request: Request, output: OutputFolder, progress: 
         run_on_fleet(ray, jobs, request, output, progress)
 
 
-def _write_report(path: Path, manifest: Manifest, outcomes: list[Outcome]) -> None:
+def _report(manifest: Manifest, outcomes: list[Outcome]) -> str:
     classes = [semantic_class.name for semantic_class in manifest.classes]
     report = {"format_version": FORMAT_VERSION, "classes": classes, "inputs": list(map(asdict, outcomes))}
-    path.write_text(json.dumps(report, indent=2) + "\n")
+    return json.dumps(report, indent=2) + "\n"
 
 
 def _sum_up(outcomes: list[Outcome], earlier: int, output: Path) -> int:

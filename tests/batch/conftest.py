@@ -1,12 +1,15 @@
 import json
 import sys
 import time
+from collections import deque
+from functools import cache
 
 import pytest
 
 from foveanet_ros.cli.main import main
 from foveanet_ros.cli.segment import REPORT
 from foveanet_ros.sample import render
+from foveanet_ros.segmenter import Segmenter
 
 
 @pytest.fixture(scope="session")
@@ -35,8 +38,30 @@ class Command:
         return json.loads((self.out / REPORT).read_text())["inputs"]
 
 
+class LastingSegmenter(Segmenter):
+    """Its engines stay loaded from one command to the next, since loading them is most of a test's time."""
+
+    def __init__(self, settings):
+        super().__init__(settings)
+        self._used = deque(maxlen=8)
+
+    def stream(self, *arguments, **options):
+        stream = super().stream(*arguments, **options)
+        stream.close = lambda: self._used.append(stream)
+        return stream
+
+    def __exit__(self, *_):
+        pass
+
+
+@pytest.fixture(scope="package")
+def lasting_segmenter():
+    return cache(LastingSegmenter)
+
+
 @pytest.fixture
-def segment(tiny_model, tmp_path):
+def segment(tiny_model, tmp_path, lasting_segmenter, monkeypatch):
+    monkeypatch.setattr("foveanet_ros.cli.segment.Segmenter", lasting_segmenter)
     return Command(tiny_model, tmp_path / "out")
 
 

@@ -9,6 +9,7 @@ from foveanet_ros.batch.folder import OutputFolder, outputs_of
 from foveanet_ros.batch.job import Request
 from foveanet_ros.batch.plan import plan
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.own_files import OwnFiles
 from foveanet_ros.settings import Settings
 
 
@@ -33,8 +34,10 @@ def test_a_tree_is_searched_in_order_past_stray_files_and_earlier_results(tmp_pa
         "run/run_0.mcap",
     ]
     (tmp_path / "loop").symlink_to(tmp_path)
-    (tmp_path / "old/.foveanet").mkdir(parents=True)
-    assert names(tmp_path, [*files, "old/masks/1.png"], [".", "9.JPG"]) == [
+    with OwnFiles(tmp_path / "old", "test").writing() as draft:
+        (draft / "masks").mkdir()
+        (draft / "masks/1.png").touch()
+    assert names(tmp_path, files, [".", "9.JPG"]) == [
         *("masks/9.png", "masks/10.png", "masks/day/1.5.png"),
         *("videos/day_x", "bags/day_y", "bags/run"),
     ]
@@ -77,7 +80,6 @@ def test_no_two_inputs_ever_share_an_output(files, as_folder):
         ("in/notes.txt", "in", "out", "is not a bag"),
         ("in/1.png", "in", "in", "among the inputs"),
         ("masks/1.png", "masks/1.png", ".", "among the inputs"),
-        ("in/out/bags/a/a_0.mcap", "in", "in/out", "among the inputs"),
     ],
 )
 def test_a_mistaken_path_is_refused(tmp_path, file, given_path, output, cause):

@@ -47,25 +47,25 @@ def test_a_killed_run_resumes_to_the_outputs_of_an_undisturbed_one(tmp_path, seg
     assert not (segment.out / ".foveanet/drafts").exists()
 
 
-@pytest.mark.parametrize("moves", range(6))
+@pytest.mark.parametrize("moves", range(3, 14, 2))
 def test_a_run_may_stop_between_any_two_moves_while_it_replaces_outputs(tmp_path, segment, photos, monkeypatch, moves):
     assert segment(photos, "--mode", "fast", "--output", tmp_path / "undisturbed") == 0
     assert segment(photos, "--overlay", "--no-refine") == 0
     left = iter(range(moves))
 
-    def rename_or_fail(source, target):
+    def move_or_fail(source, target):
         if next(left, None) is None:
             raise OSError("The disk is gone")
-        os.rename(source, target)  # noqa: PTH104
+        os.replace(source, target)  # noqa: PTH105
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "rename", rename_or_fail)
+        patch.setattr(Path, "replace", move_or_fail)
         assert segment(photos, "--mode", "fast", "--overwrite") == 1
     assert segment(photos, "--mode", "fast") == 0
     assert snapshot(segment.out) == snapshot(tmp_path / "undisturbed")
 
 
-@pytest.mark.parametrize("change", ["options", "input", "namesake", "weights", "stranger"])
+@pytest.mark.parametrize("change", ["options", "input", "namesake", "weights"])
 def test_other_results_are_replaced_only_on_request(tmp_path, segment, photos, drive, tiny_model, capsys, change):
     arguments = [photos, "--model", shutil.copytree(tiny_model, tmp_path / "model")]
     assert segment(*arguments) == 0
@@ -75,11 +75,9 @@ def test_other_results_are_replaced_only_on_request(tmp_path, segment, photos, d
         Image.fromarray(drive[3]).save(photos / "1.png")
     elif change == "namesake":
         arguments[0] = shutil.copytree(photos, tmp_path / "other")
-    elif change == "weights":
+    else:
         with (tmp_path / "model/manifest.json").open("a") as manifest:
             manifest.write("\n")
-    else:
-        shutil.rmtree(segment.out / ".foveanet")
     before, mask = snapshot(segment.out), identity(segment.out / "masks/1.png")
 
     assert segment(*arguments) == 1

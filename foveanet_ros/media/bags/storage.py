@@ -19,6 +19,12 @@ FILE_NAME = re.compile(r"(?P<stem>.+)\.(?P<format>mcap|db3|bag)(?P<wrapping>\.zs
 Damage = Exception
 
 
+def part_name(file: Path) -> str:
+    """The same for x.db3 and x.db3.zstd, which hold the same messages."""
+    name = FILE_NAME.fullmatch(file.name)
+    return f"{name['stem']}.{name['format']}" if name else file.name
+
+
 class Storage(Protocol):
     from_ros1: bool
 
