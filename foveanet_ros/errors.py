@@ -11,6 +11,10 @@ class FrameError(FoveaNetError):
     """One frame cannot be used. The next may be fine."""
 
 
+class CalibrationError(FoveaNetError):
+    """A camera's lens or mount is missing, or cannot be used."""
+
+
 class ModelError(FoveaNetError):
     """A model folder is missing, damaged or from a newer release."""
 
