@@ -25,7 +25,7 @@ setup(
     python_requires=">=3.10",
     packages=[*find_packages(include=["foveanet_ros", "foveanet_ros.*"]), *SHARED],
     package_dir=SHARED,
-    package_data={"foveanet_ros": ["py.typed"], **{package: ["*"] for package in SHARED}},
+    package_data={"foveanet_ros": ["py.typed"], **{package: ["**/*"] for package in SHARED}},
     entry_points={"console_scripts": ["foveanet = foveanet_ros.cli.main:main"]},
     install_requires=[
         "apsw",
@@ -43,6 +43,7 @@ setup(
         "pydantic>=2",
         "pyyaml",
         "rosbags>=0.11",
+        "scipy",
         "tqdm",
     ],
     extras_require={
