@@ -44,6 +44,7 @@ setup(
         "pyyaml",
         "rosbags>=0.11",
         "scipy",
+        "simplejpeg>=1.7",
         "tqdm",
     ],
     extras_require={

@@ -1,27 +1,73 @@
 """Image files, read as a viewer shows them."""
 
+import math
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-import cv2
+from numpy.typing import NDArray
 
 from foveanet_ros.errors import FrameError
 from foveanet_ros.frame import Frame
-from foveanet_ros.media.encodings import decompress, to_8_bits
-from foveanet_ros.media.recording import ONLY_CAMERA, SECOND, StampedFrame, Unreadable
+from foveanet_ros.media.compression import OPENCV_ORDER, decompress
+from foveanet_ros.media.encodings import LAYOUTS
+from foveanet_ros.media.recording import ONLY_CAMERA, SECOND, StampedFrame, Unreadable, files_in
+from foveanet_ros.media.sensor_range import SensorRange, Span, agreed, measure
 
 DEFAULT_FRAME_RATE = 10.0
+SERIES_SAMPLES = 12  # Files that are read to find the range of a series of 16-bit pictures.
 # The last three cannot be read, but they are pictures: they are reported, where a stray file is passed over.
 SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".heic", ".heif", ".avif"}
 
 
 def read_image(path: Path) -> Frame:
-    """Turns it upright by its EXIF orientation, and drops alpha."""
+    """Turns it upright by its EXIF orientation, and drops alpha. The order in which files are read changes nothing."""
+    samples = _read_samples(path)
+    if samples.itemsize > 1:
+        folder = path.absolute().parent
+        known = _series_span(folder, folder.stat().st_mtime_ns, _series_name(path), samples.shape)
+        samples = SensorRange(known).to_8_bits(samples)
+    return Frame(samples, LAYOUTS[f"{OPENCV_ORDER[samples.shape[2]]}8"].conversion)
+
+
+def _read_samples(path: Path) -> NDArray[Any]:
     try:
         data = path.read_bytes()
     except OSError as error:
         raise FrameError(f"The file cannot be opened: {error.strerror}.") from None
-    return Frame.from_bgr(to_8_bits(decompress(data, "The file", cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)))
+    return decompress(data, "The file", upright=True)
+
+
+def _series_name(path: Path) -> str:
+    """Files of one size whose names differ only in their numbers count as one camera's."""
+    return re.sub(r"\d+(?![\dA-Za-z])", "#", path.name)
+
+
+@lru_cache(maxsize=1024)
+def _series_span(folder: Path, modified: int, name: str, shape: tuple[int, ...]) -> Span | None:
+    files = _series_in(folder, modified).get(name, [])
+    if len(files) < 2:
+        return None
+    spans = []
+    for file in files[:: math.ceil(len(files) / SERIES_SAMPLES)]:
+        with suppress(FrameError):  # It is reported when its own turn comes.
+            samples = _read_samples(file)
+            if samples.itemsize > 1 and samples.shape == shape and (span := measure(samples)):
+                spans.append(span)
+    return agreed(spans)
+
+
+@lru_cache(maxsize=16)
+def _series_in(folder: Path, modified: int) -> dict[str, list[Path]]:
+    """`modified` only keeps the cache fresh."""
+    series = defaultdict(list)
+    for file in files_in(folder):
+        series[_series_name(file)].append(file)
+    return series
 
 
 class Images:

@@ -1,3 +1,4 @@
+import gzip
 import struct
 import tracemalloc
 import zlib
@@ -43,7 +44,7 @@ def test_eight_bit_pixels_are_not_copied():
 @pytest.mark.parametrize("bits", [10, 12, 16])
 @pytest.mark.parametrize("dimming", [1, 3])
 def test_deep_samples_keep_their_brightness(bits, order, dimming):
-    picture = NOISE // dimming
+    picture = cv2.resize(NOISE, (320, 240), interpolation=cv2.INTER_NEAREST) // dimming
     samples = (picture.astype(np.uint16) << (bits - 8) | (1 << (bits - 8)) - 1).astype(f"{order}u2")
     assert np.array_equal(decode(image(samples, "rgb16")).rgb(), picture)
 
@@ -53,7 +54,7 @@ def test_opencvs_type_names_are_read_in_opencvs_order():
 
 
 @seeded
-@given(st.sampled_from(sorted(LAYOUTS)), st.integers(1, 9), st.booleans())
+@given(st.sampled_from(sorted(LAYOUTS.keys() - {"nv24"})), st.integers(1, 9), st.booleans())
 def test_padding_changes_nothing(encoding, padding, last_row_padded):
     layout = LAYOUTS[encoding]
     shape = (12 if encoding.startswith("nv") else 8, 10 * layout.channels * layout.sample_bytes)
@@ -63,18 +64,81 @@ def test_padding_changes_nothing(encoding, padding, last_row_padded):
     assert np.array_equal(decode(padded).rgb(), decode(image(rows, encoding, width=10, height=8)).rgb())
 
 
+@pytest.mark.parametrize("padding", [0, 6])
+def test_nv24_has_the_colours_of_nv12(padding):
+    rng = np.random.default_rng(0)
+    brightness, colour = rng.integers(16, 236, (24, 32), np.uint8), rng.integers(16, 241, (12, 16, 2), np.uint8)
+    expected = decode(image(np.vstack([brightness, colour.reshape(12, 32)]), "nv12", height=24)).rgb()
+    planes = (brightness, padding), (colour.repeat(2, axis=0).repeat(2, axis=1).reshape(24, 64), 2 * padding)
+    data = b"".join(np.pad(plane, ((0, 0), (0, extra))).tobytes() for plane, extra in planes)
+    assert cv2.absdiff(decode(image(brightness, "nv24", step=32 + padding, data=data)).rgb(), expected).max() <= 1
+
+
+@pytest.mark.parametrize(("encoding", "rows"), [("nv12", 36), ("nv24", 72)])
+def test_a_planar_frames_step_may_count_its_colour(encoding, rows):
+    planes = NOISE.reshape(72, 32)[:rows]
+    counted = image(planes, encoding, height=24, step=planes.size // 24)
+    assert np.array_equal(decode(counted).rgb(), decode(image(planes, encoding, height=24)).rgb())
+
+
+@pytest.mark.parametrize("encoding", LAYOUTS)
+@pytest.mark.parametrize("padding", [(0, 2), (2, 0)], ids=["columns", "rows"])
+def test_padding_that_the_step_leaves_out_is_refused_with_both_sizes(encoding, padding):
+    layout = LAYOUTS[encoding]
+    rows = np.zeros((4 * layout.half_planes, 10 * layout.channels * layout.sample_bytes), np.uint8)
+    padded = np.pad(rows, [(0, extra) for extra in padding])
+    with pytest.raises(FrameError, match=f"has {padded.size} bytes, but its rows take {rows.size}"):
+        decode(image(rows, encoding, width=10, height=8, data=padded.tobytes()))
+
+
+def test_the_zstd_transport_is_read_and_its_depth_is_told():
+    def packed(raw):
+        header = struct.pack("<IIBII", raw.height, raw.width, 0, raw.step, len(raw.encoding))
+        return SimpleNamespace(format="zstd", data=header + raw.encoding.encode() + gzip.compress(raw.data))
+
+    message = packed(image(NOISE, "rgb8"))
+    assert np.array_equal(decode(message).rgb(), NOISE)
+    assert is_depth(packed(image(NOISE[..., 0].astype(np.uint16), "16UC1"))) and not is_depth(message)
+    for kept in (5, 30, 1000):
+        with pytest.raises(FrameError, match=r"damaged|truncated"):
+            decode(SimpleNamespace(format="zstd", data=message.data[:kept]))
+
+
+OPAQUE = np.dstack([NOISE, np.full(NOISE.shape[:2], 255, np.uint8)])
+
+
 @pytest.mark.parametrize(
     ("format", "stored"),
-    [("png", NOISE[..., ::-1]), ("rgb8; png compressed bgr8", NOISE[..., ::-1]), ("rgb8; png compressed rgb8", NOISE)],
+    [
+        ("png", NOISE[..., ::-1]),
+        ("tiff", NOISE[..., ::-1]),
+        ("rgb8; png compressed bgr8", NOISE[..., ::-1]),
+        ("rgba8; png compressed bgr8", NOISE[..., ::-1]),
+        ("yuv422; png compressed bgr8", NOISE[..., ::-1]),
+        ("rgb8; png compressed rgb8", NOISE),
+        ("8UC3; png compressed ", NOISE[..., ::-1]),
+        ("rgb8; tiff compressed ", NOISE),
+        ("rgba8; tiff compressed ", OPAQUE),
+        ("rgb16; tiff compressed ", NOISE.astype(np.uint16) << 8),
+        ("bgr8; tiff compressed ", NOISE[..., ::-1]),
+        ("bgra8; tiff compressed ", OPAQUE[..., [2, 1, 0, 3]]),
+    ],
 )
 def test_the_format_tells_the_files_channel_order(format, stored):
-    assert np.array_equal(decode(compressed(stored, ".png", format)).rgb(), NOISE)
+    assert np.array_equal(decode(compressed(stored, ".tiff" if "tiff" in format else ".png", format)).rgb(), NOISE)
+
+
+@pytest.mark.parametrize("encoding", ["bayer_rggb8", "bayer_gbrg16"])
+def test_a_mosaic_that_was_made_grey_stays_grey(encoding):
+    message = compressed(NOISE[..., 0], ".jpg", f"{encoding}; jpeg compressed mono8")
+    assert np.array_equal(decode(message).rgb(), decode(compressed(NOISE[..., 0], ".jpg", "jpeg")).rgb())
 
 
 @pytest.mark.parametrize(("encoding", "dtype"), [("bayer_grbg8", np.uint8), ("bayer_rggb16", np.uint16)])
-def test_a_compressed_mosaic_gets_its_colours(encoding, dtype):
+@pytest.mark.parametrize("codec", ["png", "tiff"])
+def test_a_compressed_mosaic_gets_its_colours(encoding, dtype, codec):
     mosaic = NOISE[..., 0].astype(dtype)
-    message = compressed(mosaic, ".png", f"{encoding}; png compressed ")
+    message = compressed(mosaic, f".{codec}", f"{encoding}; {codec} compressed ")
     assert np.array_equal(decode(message).rgb(), decode(image(mosaic, encoding)).rgb())
 
 

@@ -23,9 +23,26 @@ def test_it_is_turned_as_a_viewer_turns_it(tmp_path, suffix, orientation):
     assert np.abs(read_image(path).rgb() - shown).max() <= 2
 
 
+@pytest.mark.parametrize("suffix", [".png", ".tiff"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_grey_and_deep_pictures_are_turned_too(tmp_path, suffix, dtype):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    stored = np.rot90(GREY[..., 0]).astype(dtype) * (np.iinfo(dtype).max // 255)
+    Image.fromarray(stored).save(path := tmp_path / f"photo{suffix}", exif=exif)
+    assert np.array_equal(read_image(path).rgb(), GREY)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+def test_broken_exif_turns_nothing(tmp_path, suffix):
+    Image.fromarray(PICTURE).save(path := tmp_path / f"photo{suffix}", exif=b"Exif\0\0nonsense")
+    assert read_image(path).rgb().shape == PICTURE.shape
+
+
 @pytest.mark.parametrize(
     ("mode", "suffix"),
-    [("L", ".png"), ("LA", ".png"), ("P", ".png"), ("1", ".png"), ("RGBA", ".png"), ("CMYK", ".jpg"), ("L", ".pgm")],
+    [(mode, suffix) for mode in ("L", "LA", "P", "1", "RGBA") for suffix in (".png", ".tif")]
+    + [("CMYK", ".jpg"), ("L", ".jpg"), ("CMYK", ".tif"), ("L", ".pgm"), ("P", ".bmp"), ("RGBA", ".webp")],
 )
 def test_every_colour_mode_gives_its_colours(tmp_path, mode, suffix):
     Image.fromarray(PICTURE).convert(mode).save(path := tmp_path / f"Straße 道{suffix.upper()}")
@@ -47,6 +64,18 @@ def test_deep_pixels_keep_their_brightness(tmp_path, suffix, bits, picture):
 def test_a_cut_off_file_is_refused(tmp_path, suffix, fraction):
     Image.fromarray(noise(0)).save(path := tmp_path / f"cut{suffix}")
     cut_off(path, fraction)
+    with pytest.raises(FrameError, match="truncated"):
+        read_image(path)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "options"),
+    [(".png", {}), (".webp", {}), (".bmp", {}), (".tif", {}), (".tif", {"compression": "tiff_lzw"}), (".ppm", {})],
+)
+def test_a_file_that_lost_bytes_from_its_middle_is_refused(tmp_path, suffix, options):
+    Image.fromarray(noise(0)).save(path := tmp_path / f"lost{suffix}", **options)
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2] + data[len(data) // 2 + 512 :])
     with pytest.raises(FrameError, match="truncated"):
         read_image(path)
 
