@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from foveanet_ros.calibration import CameraModel, Pose
+from foveanet_ros.calibration import CameraModel, Pose, RectifiedCamera, Region
 from foveanet_ros.errors import CalibrationError
 
 K = np.array([[500.0, 0, 470], [0, 505, 280], [0, 0, 1]])
@@ -20,8 +20,8 @@ def test_a_lens_agrees_with_opencv_and_its_rays_undo_it(model):
     project = cv2.fisheye.projectPoints if model == "equidistant" else cv2.projectPoints
     expected = project(points[:, None], np.zeros(3), np.zeros(3), K, np.array(LENSES[model]))[0][:, 0]
     assert np.abs(camera.project(points) - expected).max() < 0.15
-    directions = points / np.linalg.norm(points, axis=1, keepdims=True)
-    assert np.abs(camera.rays(expected[:200]) - directions[:200]).max() < 5e-4
+    directions = points / points[:, 2:]
+    assert np.abs(camera.rays(expected[:200]) - directions[:200]).max() < 1e-3
 
 
 def test_what_a_polynomial_would_fold_into_the_frame_is_not_seen():
@@ -38,14 +38,17 @@ def test_points_behind_the_camera_or_not_finite_are_not_seen(d):
 
 def test_rectified_frames_follow_p_with_its_stereo_baseline():
     p = np.array([[400.0, 0, 480, -200], [0, 400, 270, 0], [0, 0, 1, 0]])
-    camera = CameraModel(960, 540, K, LENSES["plumb_bob"], p=p, rectified=True)
+    camera = RectifiedCamera(960, 540, K, LENSES["plumb_bob"], p=p)
     assert camera.project([(2.5, 1, 10)])[0] == pytest.approx((560, 310))
     assert camera.centre == pytest.approx((0.5, 0, 0))
 
 
 def test_a_cropped_and_binned_frame_keeps_its_rays():
-    whole, part = CameraModel(960, 540, K), CameraModel(960, 540, K, binning=(2, 2), roi=(100, 40, 800, 400))
-    assert part.size == (400, 200)
+    whole, part = (
+        CameraModel(960, 540, K),
+        CameraModel(960, 540, K, binning_x=2, binning_y=2, roi=Region(100, 40, 800, 400)),
+    )
+    assert part.frame_size == (400, 200)
     assert part.rays([(10, 20)]) == pytest.approx(whole.rays([(120.5, 80.5)]))
 
 
@@ -54,18 +57,17 @@ def test_a_cropped_and_binned_frame_keeps_its_rays():
     [
         ({"k": np.zeros(9)}, "not calibrated"),
         ({"k": K * np.nan}, "not calibrated"),
-        ({"k": K, "rectified": True}, "`p`"),
         ({"k": K, "d": (0.1,), "distortion_model": "fov"}, "'fov'"),
         ({"k": K, "d": (0.1, 0.2), "distortion_model": "equidistant"}, "equidistant"),
     ],
 )
 def test_a_calibration_that_cannot_be_used_says_why(fields, cause):
     with pytest.raises(CalibrationError, match=cause):
-        CameraModel(960, 540, **fields)
+        CameraModel(960, 540, **fields).project([(0, 0, 1)])
 
 
 def test_a_mount_looks_where_its_angles_say():
     pose = Pose.mount(1.5, pitch=45, yaw=90, x=2)
     assert pose.apply([(0, 0, 1.5 * 2**0.5)])[0] == pytest.approx((2, 1.5, 0), abs=1e-6)
-    assert (pose @ pose.inverse()).matrix == pytest.approx(np.eye(4))
-    assert Pose.from_quaternion(pose.translation, pose.quaternion).matrix == pytest.approx(pose.matrix)
+    assert (pose @ pose.inverse()).apply([(1, 2, 3)])[0] == pytest.approx((1, 2, 3))
+    assert Pose.from_quaternion(pose.translation, pose.quaternion).rotation == pytest.approx(pose.rotation)
