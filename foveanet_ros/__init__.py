@@ -2,8 +2,10 @@
 
 from pkgutil import extend_path
 
+from foveanet_ros.calibration import CameraModel, Pose
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.frame import Frame
+from foveanet_ros.observation import Observation
 from foveanet_ros.result import IGNORED, Box, Fovea, Output, Result
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.settings import Settings
@@ -15,10 +17,13 @@ __path__ = extend_path(__path__, __name__)
 __all__ = [
     "IGNORED",
     "Box",
+    "CameraModel",
     "Fovea",
     "FoveaNetError",
     "Frame",
+    "Observation",
     "Output",
+    "Pose",
     "Result",
     "Segmenter",
     "Settings",

@@ -7,26 +7,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.frame import Pixels
+from foveanet_ros.frame import Pixels, copy
 from foveanet_ros.layout import CELL, Layout
-from foveanet_ros.result import IGNORED, Box, Fovea
+from foveanet_ros.manifest import Manifest
+from foveanet_ros.result import IGNORED, Box, Fovea, Output
 
 Floats = NDArray[np.float32]
 
-CENTRE_PULL = 1e-3  # Only breaks ties, as on a flat heatmap.
-STEADY_PULL = 0.15  # Moving a tenth of the frame must gain 1.5% in heat.
-AIM_PULL = 1e4
 MIN_BOX_SCORE = 0.3
-
-
-def anchor(layout: Layout, previous: Floats | None = None, aim: tuple[float, float] | None = None) -> Floats:
-    """What draws the fovea: the planner's aim, or else its previous window, or else the centre."""
-    if aim is not None and np.isfinite(aim).all():
-        left, top = np.clip(np.divide(aim, (layout.camera_width, layout.camera_height)) - 0.25, 0, 0.5)
-        return np.array([[left, top, AIM_PULL]], np.float32)
-    if previous is not None:
-        return np.array([[previous[0, 0], previous[0, 1], STEADY_PULL]], np.float32)
-    return np.array([[0.25, 0.25, CENTRE_PULL]], np.float32)
 
 
 def ego_tensors(ego_mask: Pixels | None, layout: Layout) -> dict[str, NDArray[Any]]:
@@ -43,6 +31,19 @@ def to_cells(values: Floats, layout: Layout) -> Floats:
     cells = np.zeros((1, 1, layout.height // CELL, layout.width // CELL), np.float32)
     cells[0, 0, :rows, :columns] = cv2.resize(values, (columns, rows), interpolation=cv2.INTER_AREA)
     return cells
+
+
+def read(output: Output, tensor: NDArray[Any], layout: Layout, manifest: Manifest) -> Any:
+    """A field of `Result`, from the tensor that holds it. Most are pictures at the camera's size already."""
+    match output:
+        case Output.FOVEA:
+            return fovea(tensor, layout)
+        case Output.HEATMAP:
+            return heatmap(tensor, layout)
+        case Output.BOXES:
+            return boxes(tensor, layout, manifest.road_users)
+        case _:
+            return copy(tensor[0, 0])
 
 
 def heatmap(heat: Floats, layout: Layout) -> Floats:

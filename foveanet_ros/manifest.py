@@ -1,34 +1,27 @@
-"""A model folder's `manifest.json`: what its graphs mean, and how to rebuild them in PyTorch."""
+"""A model folder's `manifest.json`: its classes, its modes, and where its weights came from."""
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, ValidationError, model_validator
+from pydantic import Field, FiniteFloat, ValidationError, model_validator
 
-from foveanet_ros.errors import ModelError, describe
+from foveanet_ros.errors import FoveaNetError, ModelError, describe
+from foveanet_ros.layout import CELL
+from foveanet_ros.migration import from_format_1
+from foveanet_ros.pipeline import Pipeline
+from foveanet_ros.records import Strict
 from foveanet_ros.resources import resource
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_READABLE_VERSIONS = ("1", "2")
 FILE_NAME = "manifest.json"
+AUTO = "auto"  # In place of a mode: the best of them that keeps the deadline.
 SUPERPIXEL = 24  # Working pixels from one superpixel to the next.
-
-
-def _whole_superpixels(side: int) -> int:
-    if side < 4 * SUPERPIXEL or side % SUPERPIXEL:
-        raise ValueError(f"must be a multiple of {SUPERPIXEL}, and at least {4 * SUPERPIXEL}")
-    return side
 
 
 Byte = Annotated[int, Field(ge=0, le=255)]
 Spread = Annotated[FiniteFloat, Field(gt=0)]
-Side = Annotated[int, AfterValidator(_whole_superpixels)]
-
-
-class Strict(BaseModel):
-    """A typed record that refuses unknown keys."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class SemanticClass(Strict):
@@ -38,7 +31,7 @@ class SemanticClass(Strict):
     category: str
     color: tuple[Byte, Byte, Byte]
     road_user: bool = False  # Has instances, so the detector and iIoU cover it.
-    thin: bool = False  # Differs from most of its surroundings, so the refiners shelter it.
+    thin: bool = False  # Differs from most of its surroundings, so the refiners spare it.
 
 
 class Architecture(Strict):
@@ -51,15 +44,35 @@ class Architecture(Strict):
 class Manifest(Strict):
     format_version: int = FORMAT_VERSION
     name: str
+    origin: tuple[str, ...] = ()  # How the weights came to be, the oldest step first.
+    terms: tuple[str, ...] = ()  # All of them bind. A derived model has its parent's too.
     classes: tuple[SemanticClass, ...] = Field(min_length=2, max_length=255)
     mean: tuple[FiniteFloat, FiniteFloat, FiniteFloat] = (0.485, 0.456, 0.406)
     deviation: tuple[Spread, Spread, Spread] = (0.229, 0.224, 0.225)
-    working_sizes: tuple[tuple[Side, Side], ...] = Field(  # Width, height.
+    working_sizes: tuple[tuple[int, int], ...] = Field(  # Width, height.
         default=((960, 720), (1152, 648), (1200, 600), (1512, 456), (720, 960)), min_length=1
     )
-    architecture: Architecture = Architecture()
+    architecture: Architecture | None = Architecture()  # To rebuild it in PyTorch. An imported network has none.
     # Class names, grouped for hierarchical inference. By default, the classes' categories.
     hierarchy: tuple[tuple[str, ...], ...] = ()
+    # These two describe the graphs, so a training run has neither.
+    modes: dict[str, Pipeline] = Field(default_factory=dict)  # The most accurate first.
+    checksums: dict[str, str] = Field(default_factory=dict)  # Each file's SHA-256.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, fields: Any) -> Any:
+        is_format_1 = isinstance(fields, dict) and str(fields.get("format_version")) == "1"
+        return from_format_1(fields) if is_format_1 else fields
+
+    @model_validator(mode="after")
+    def _working_sizes_hold_whole_cells(self) -> "Manifest":
+        cell = SUPERPIXEL if self.architecture else CELL  # FoveaNet's refiners work on whole superpixels.
+        for size in self.working_sizes:
+            if any(side < 4 * cell or side % cell for side in size):
+                rule = f"a multiple of {cell}, and at least {4 * cell}"
+                raise ValueError(f"working_sizes: each side of {list(size)} must be {rule}")
+        return self
 
     @model_validator(mode="after")
     def _hierarchy_holds_each_class_once(self) -> "Manifest":
@@ -82,21 +95,39 @@ class Manifest(Strict):
             groups.setdefault(group_of.get(kind.name, kind.category), []).append(class_id)
         return list(groups.values())
 
+    @property
+    def terms_text(self) -> str:
+        return " ".join(self.terms) or "None are recorded."
+
+    def derived_from(self, parent: "Manifest", how: str) -> "Manifest":
+        """With the parent's origin and terms before its own."""
+        terms = tuple(dict.fromkeys(parent.terms + self.terms))
+        return self.model_copy(update={"origin": (*parent.origin, how), "terms": terms})
+
+    def modes_for(self, choice: str) -> tuple[str, ...]:
+        """The modes that the setting `mode` lets run, the preferred one first."""
+        if choice == AUTO:
+            return tuple(self.modes)
+        if choice not in self.modes:
+            choices = ", ".join(map(repr, self.modes))
+            raise FoveaNetError(f"Wrong setting. mode: {self.name} takes {choices} or {AUTO!r} (got {choice!r})")
+        return (choice,)
+
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
         path = folder / FILE_NAME
         try:
             fields = json.loads(path.read_bytes())
-            if isinstance(fields, dict) and str(fields.get("format_version", FORMAT_VERSION)) != str(FORMAT_VERSION):
+            if isinstance(fields, dict) and str(fields.setdefault("format_version", 1)) not in _READABLE_VERSIONS:
                 raise ModelError(
                     f"{path} has format version {fields['format_version']!r}, and this release reads "
-                    f"version {FORMAT_VERSION}. Upgrade foveanet_ros."
+                    f"versions up to {FORMAT_VERSION}. Upgrade foveanet_ros."
                 )
             return cls.model_validate(fields)
         except OSError as error:
             raise ModelError(
                 f"No model in {folder}: cannot read {FILE_NAME} ({error.strerror}). "
-                "Set `model` to a folder that `foveanet export` wrote, or leave it out."
+                "Set `model` to a folder that `foveanet export` or `foveanet import` wrote, or leave it out."
             ) from None
         except ValueError as error:
             cause = describe(error) if isinstance(error, ValidationError) else error

@@ -1,66 +1,82 @@
-"""The algorithm: which graph reads which tensors, and which it writes.
+"""A mode, as a model declares it: which graph reads which tensors, and which tensors are outputs.
 
-The host supplies `frame`, `anchor` (where the fovea is drawn to), `ego` and `visible` (the ego mask, at the
-camera's size and at the heatmap's), and for one baseline `depth`.
+The host supplies these tensors:
+
+    frame     the camera's RGB bytes
+    ego       the ego mask at the camera's size
+    visible   the share of each heatmap cell that is neither padding nor the vehicle's own body
+    anchor    where this frame's fovea is drawn to
+    prior     the same for `candidate`
+    depth     for one baseline
+
+A mode that writes `candidate`, the window that this frame alone would choose, gets a fovea that holds still.
 """
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from foveanet_ros.settings import Mode
+from pydantic import Field, field_serializer, model_validator
+
+from foveanet_ros.records import Strict
+from foveanet_ros.result import Output
+
+HOST_TENSORS = ("frame", "ego", "visible", "anchor", "prior", "depth")
+CANDIDATE = "candidate"
+_USUAL_TENSORS = {Output.FOVEA: "window", Output.HEATMAP: "heat"}  # The others have their output's name.
 
 
 class Step(NamedTuple):
-    graph: str
+    graph: str  # The name of an ONNX file in the model folder.
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     lane: int = 0  # On a GPU, the lanes run side by side.
 
 
-def _step(graph: str, inputs: str, outputs: str, lane: int = 0) -> Step:
-    return Step(graph, tuple(inputs.split()), tuple(outputs.split()), lane)
+class Pipeline(Strict):
+    steps: tuple[Step, ...] = Field(min_length=1)
+    outputs: dict[Output, str]  # The tensor that holds each.
+    fovea_from_calibration: bool = False  # A calibrated camera's fovea is drawn to the vanishing point.
 
+    @model_validator(mode="after")
+    def _writes_each_tensor_once_before_it_is_read(self) -> "Pipeline":
+        known = set(HOST_TENSORS)
+        for step in self.steps:
+            if missing := set(step.inputs) - known:
+                raise ValueError(f"{step.graph} reads {', '.join(sorted(missing))}, which no earlier step writes")
+            if repeated := set(step.outputs) & known:
+                raise ValueError(f"{step.graph} writes {', '.join(sorted(repeated))}, which is already written")
+            if not 0 <= step.lane < len(self.steps):
+                raise ValueError(f"{step.graph} cannot run in lane {step.lane}")
+            known.update(step.outputs)
+        if missing := set(self.outputs.values()) - known:
+            raise ValueError(f"no step writes the output {', '.join(sorted(missing))}")
+        return self
 
-_LOOK = (
-    _step("prepare", "frame", "picture image"),
-    _step("pen", "image", "heat"),
-    _step("locate", "heat visible anchor", "window"),
-)
-_DECIDE = (
-    _step("mask", "scores ego", "mask"),
-    _step("confidence", "scores", "confidence"),
-    _step("mask", "refined_scores ego", "refined"),
-    _step("mask", "plain_scores ego", "plain_refined"),
-)
-STEPS: dict[Mode, tuple[Step, ...]] = {
-    "accurate": (
-        *_LOOK,
-        _step("zoom", "picture window", "zoomed"),
-        _step("fovea", "zoomed", "fovea_logits"),
-        _step("coarse", "image", "coarse_logits features", lane=1),
-        _step("fuse", "coarse_logits fovea_logits window", "scores"),
-        _step("detector", "features", "box_logits box_sides", lane=1),
-        _step("boxes", "box_logits box_sides visible", "boxes", lane=1),
-        _step("perspective_crf", "scores image visible features heat boxes", "refined_scores"),
-        _step("plain_crf_accurate", "scores image visible", "plain_scores"),
-        _step("perspective_crf", "scores image visible features depth boxes", "depth_scores"),
-        *_DECIDE,
-        _step("mask", "coarse_logits ego", "coarse_mask"),
-        _step("mask", "depth_scores ego", "depth_refined"),
-    ),
-    "fast": (
-        *_LOOK,
-        _step("enet", "image", "scores features", lane=1),
-        _step("hierarchy", "scores image visible features", "refined_scores"),
-        _step("plain_crf_fast", "scores image visible", "plain_scores"),
-        *_DECIDE,
-    ),
-}
+    @field_serializer("steps")
+    def _name_the_fields(self, steps: Sequence[Step]) -> list[dict[str, Any]]:
+        return [step._asdict() for step in steps]
+
+    @classmethod
+    def of(cls, steps: Sequence[Step], fovea_from_calibration: bool = False) -> "Pipeline":
+        """With every output that one of the steps writes under its usual name."""
+        written = {name for step in steps for name in step.outputs}
+        usual = {output: _USUAL_TENSORS.get(output, output.value) for output in Output}
+        outputs = {output: tensor for output, tensor in usual.items() if tensor in written}
+        return cls(steps=tuple(steps), outputs=outputs, fovea_from_calibration=fovea_from_calibration)
+
+    def tensors_for(self, outputs: Collection[Output]) -> frozenset[str]:
+        """What to fetch for those of `outputs` that this mode has, and to steady the fovea if they need one."""
+        tensors = {self.outputs[output] for output in outputs if output in self.outputs}
+        places_fovea = any("anchor" in step.inputs for step in steps_for(tensors, self.steps))
+        if places_fovea and any(CANDIDATE in step.outputs for step in self.steps):
+            tensors.add(CANDIDATE)
+        return frozenset(tensors)
 
 
 def steps_for(tensors: Collection[str], steps: Sequence[Step]) -> list[Step]:
     """Only the steps that lead to `tensors`, in order."""
-    wanted, needed = set(tensors), []
+    wanted = set(tensors)
+    needed = []
     for step in reversed(steps):
         if wanted.intersection(step.outputs):
             wanted.update(step.inputs)

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foveanet_ros.frame import Pixels
-from foveanet_ros.settings import Mode
 
 IGNORED = 255
 
 
 class Output(str, Enum):
-    """Each value names the field of `Result` that it fills."""
+    """Each value names the field of `Result` that it fills. A mode in the manifest names the tensor that holds it."""
 
     MASK = "mask"
     REFINED = "refined"
@@ -21,10 +20,12 @@ class Output(str, Enum):
     HEATMAP = "heatmap"
     CONFIDENCE = "confidence"
     BOXES = "boxes"
-    # The papers' baselines.
     COARSE_MASK = "coarse_mask"
     PLAIN_REFINED = "plain_refined"
     DEPTH_REFINED = "depth_refined"
+
+
+BASELINES = frozenset({Output.COARSE_MASK, Output.PLAIN_REFINED, Output.DEPTH_REFINED})  # The papers' ablations.
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Result:
     Masks hold class ids at the camera's size, and `IGNORED` under the ego mask.
     """
 
-    mode: Mode
+    mode: str
     backend: str
     seconds: float
     mask: Pixels | None = None
@@ -65,7 +66,7 @@ class Result:
     fovea: Fovea | None = None
     heatmap: NDArray[np.float32] | None = None  # At the camera's size; higher is farther away.
     confidence: Pixels | None = None  # The probability of the class in `mask`, times 255.
-    boxes: tuple[Box, ...] | None = None  # Accurate mode only; the best first.
+    boxes: tuple[Box, ...] | None = None  # The best first.
     coarse_mask: Pixels | None = None
     plain_refined: Pixels | None = None
     depth_refined: Pixels | None = None

@@ -1,23 +1,24 @@
 """The one definition of the settings that the API, the command line and the node share."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from foveanet_ros.errors import FoveaNetError, describe
+from foveanet_ros.errors import FoveaNetError, ModelError, describe
+from foveanet_ros.manifest import Manifest, model_folder
 
-Mode = Literal["accurate", "fast"]
 Precision = Literal["fp16", "fp32", "int8"]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    mode: Literal["accurate", "fast", "auto"] = Field(
+    mode: str = Field(
         default="accurate",
-        description="accurate runs FoveaNet and fast runs ENet. auto is accurate, "
-        "but lets the node drop to fast when it misses its deadline.",
+        description="One of the model's modes, such as accurate or fast. auto takes the most accurate, "
+        "and lets the node drop to a faster one when it misses its deadline.",
     )
     refine: bool = Field(default=True, description="Also refine each mask with the mode's CRF.")
     backend: Literal["auto", "tensorrt", "cpu"] = Field(
@@ -35,8 +36,7 @@ class Settings(BaseModel):
             super().__init__(**values)
         except ValidationError as error:
             raise FoveaNetError(f"Wrong setting. {describe(error)}") from None
-
-    @property
-    def modes(self) -> tuple[Mode, ...]:
-        """The paths that may run, the preferred one first."""
-        return ("accurate", "fast") if self.mode == "auto" else (self.mode,)
+        with suppress(ModelError):  # Loading the model reports that, and the node may be told of another first.
+            manifest = Manifest.load(model_folder(self.model))
+            if manifest.modes and "mode" in values:
+                manifest.modes_for(self.mode)

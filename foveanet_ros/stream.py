@@ -1,45 +1,49 @@
 """One camera's frames, in order."""
 
+import math
 import time
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from foveanet_ros import geometry
 from foveanet_ros.errors import BackendError, FoveaNetError
-from foveanet_ros.frame import Frame, Pixels, copy
+from foveanet_ros.fovea_tracker import FoveaTracker, Place, place_around
+from foveanet_ros.frame import Frame, Pixels
 from foveanet_ros.geometry import Floats
 from foveanet_ros.layout import Layout
-from foveanet_ros.pipeline import STEPS, steps_for
+from foveanet_ros.loaded_model import Model
+from foveanet_ros.observation import Observation
+from foveanet_ros.pipeline import CANDIDATE
 from foveanet_ros.result import Output, Result
-from foveanet_ros.runtime.plan import Arrays, Program, Requests
-from foveanet_ros.settings import Mode
-
-if TYPE_CHECKING:
-    from foveanet_ros.segmenter import Segmenter
-
-_TENSOR = {output: output.value for output in Output} | {Output.FOVEA: "window", Output.HEATMAP: "heat"}
+from foveanet_ros.runtime.plan import Program, Requests, Runtime
+from foveanet_ros.settings import Settings
+from foveanet_ros.timeline import Timeline
 
 
 class Stream:
-    """Keeps the fovea steady, and has buffers of its own. One thread at a time; streams run side by side."""
+    """Keeps time and a steady fovea, and has buffers of its own. One thread at a time; streams run side by side."""
 
-    def __init__(self, segmenter: "Segmenter", ego_mask: Pixels | None = None) -> None:
+    def __init__(self, model: Model, runtime: Runtime, settings: Settings, ego_mask: Pixels | None = None) -> None:
         if ego_mask is not None and (ego_mask.ndim != 2 or not ego_mask.size):
             raise FoveaNetError(f"An ego mask has the shape (height, width), not {ego_mask.shape}.")
-        self._segmenter, self._ego_mask = segmenter, ego_mask
+        self._model = model
+        self._runtime = runtime
+        self._settings = settings
+        self._ego_mask = ego_mask
+        self._timeline = Timeline()
+        self._tracker = FoveaTracker()
         self._layout: Layout | None = None
-        self._programs: dict[Mode, Program] = {}
-        self._requests: dict[tuple[Mode, frozenset[Output], bool], Requests] = {}
-        self._window: Floats | None = None
+        self._programs: dict[str, Program] = {}
+        self._requests: dict[tuple[str, frozenset[Output], bool], Requests] = {}
 
     def segment(
         self,
-        frame: Frame | Pixels,
+        frame: Observation | Frame | Pixels,
         outputs: Collection[Output] | None = None,
         *,
-        mode: Mode | None = None,
+        mode: str | None = None,
         aim: tuple[float, float] | None = None,
         depth: Floats | None = None,
         on_mask: Callable[[Result], None] | None = None,
@@ -50,24 +54,38 @@ class Stream:
         `on_mask` is called with everything but the refined mask, without waiting for that.
         While engines for a new size build, only this thread waits.
         """
-        frame = frame if isinstance(frame, Frame) else Frame(frame)
+        observation = Observation.of(frame)
         mode, wanted = self._defaults(mode, outputs)
         if Output.DEPTH_REFINED in wanted and depth is None:
             raise FoveaNetError("The depth-aware baseline needs the frame's depth map.")
+        if self.jumps_back(observation):
+            self.reset()
+        seconds = self._timeline.advance(observation.stamp)
+
         requests = self._requests_for(mode, wanted, staged=on_mask is not None)
+        result = Result(mode, self._runtime.name, 0.0)
+        if not any(requests):
+            return result
+        tensors = self._model.manifest.modes[mode].outputs
+        aimed = _aimed_place(aim, observation.frame)
         fields: dict[str, Any] = {}
         try:
-            layout, program = self._program(frame, mode, requests)
+            layout, program = self._program(observation.frame, mode, requests)
             start = time.perf_counter()
-            frame.rgb(out=program.inputs["frame"][0])
-            program.inputs["anchor"][:] = geometry.anchor(layout, self._window, aim)
+            observation.frame.rgb(out=program.inputs["frame"][0])
+            for name, anchor in self._tracker.anchors(seconds, aimed).items():
+                program.inputs[name][:] = anchor
             if depth is not None:
                 program.inputs["depth"][:] = geometry.to_cells(np.asarray(depth, np.float32), layout)
+
             for phase, arrays in enumerate(program.run(requests)):
-                if "window" in arrays:
-                    self._window = arrays["window"].copy() if aim is None else None
-                fields |= self._read(arrays, wanted, layout)
-                result = Result(mode, self._segmenter.backend, time.perf_counter() - start, **fields)
+                if CANDIDATE in arrays and aimed is None:
+                    self._tracker.nominate(seconds, arrays[CANDIDATE])
+                for output in wanted:
+                    if tensors.get(output) in arrays:
+                        array = arrays[tensors[output]]
+                        fields[output.value] = geometry.read(output, array, layout, self._model.manifest)
+                result = Result(mode, self._runtime.name, time.perf_counter() - start, **fields)
                 if on_mask and phase == 0:
                     on_mask(result)
         except BackendError:
@@ -75,20 +93,27 @@ class Stream:
             raise
         return result
 
+    def jumps_back(self, observation: Observation) -> bool:
+        """Whether this frame is from well before the last, as when a bag loops. `segment` then starts afresh."""
+        return self._timeline.jumps_back(observation.stamp)
+
     def profile(
-        self, frame: Frame | Pixels, outputs: Collection[Output] | None = None, *, mode: Mode | None = None
+        self, frame: Observation | Frame | Pixels, outputs: Collection[Output] | None = None, *, mode: str | None = None
     ) -> dict[str, float]:
         """Seconds in each graph's engine for this frame, with the engines run one after another."""
         self.segment(frame, outputs, mode=mode)
         mode, wanted = self._defaults(mode, outputs)
+        (tensors,) = self._requests_for(mode, wanted, staged=False)
         seconds: dict[str, float] = {}
-        for step, taken in self._programs[mode].profile(*self._requests_for(mode, wanted, staged=False)).items():
-            seconds[step.graph] = seconds.get(step.graph, 0) + taken
+        if tensors:
+            for step, taken in self._programs[mode].profile(tensors).items():
+                seconds[step.graph] = seconds.get(step.graph, 0) + taken
         return seconds
 
     def reset(self) -> None:
-        """Forgets the previous fovea, as after a jump in time."""
-        self._window = None
+        """Forgets the previous frames, as for a new recording."""
+        self._timeline = Timeline()
+        self._tracker.reset()
 
     def close(self) -> None:
         """Frees the buffers. Another frame would allocate them again."""
@@ -96,48 +121,40 @@ class Stream:
         while self._programs:
             self._programs.popitem()[1].close()
 
-    def _defaults(self, mode: Mode | None, outputs: Collection[Output] | None) -> tuple[Mode, frozenset[Output]]:
-        settings = self._segmenter.settings
-        if outputs is None:
-            outputs = [Output.MASK, Output.FOVEA, *[Output.REFINED] * settings.refine]
-        return mode or settings.modes[0], frozenset(map(Output, outputs))
+    def _defaults(self, mode: str | None, outputs: Collection[Output] | None) -> tuple[str, frozenset[Output]]:
+        mode = self._model.manifest.modes_for(mode or self._settings.mode)[0]
+        if outputs is not None:
+            return mode, frozenset(map(Output, outputs))
+        usual = {Output.MASK, Output.FOVEA, Output.REFINED} if self._settings.refine else {Output.MASK, Output.FOVEA}
+        return mode, self._model.outputs & usual
 
-    def _requests_for(self, mode: Mode, wanted: frozenset[Output], staged: bool) -> Requests:
-        if (mode, wanted, staged) not in self._requests:
-            asked = {_TENSOR[output] for output in wanted}
-            computed = {name for step in steps_for(asked, STEPS[mode]) for name in step.outputs}
-            tensors = frozenset(computed & {*asked, "window"})  # The window steadies the next frame's.
-            late = tensors & {"refined"} if staged else frozenset()
-            self._requests[mode, wanted, staged] = (tensors - late, late) if late else (tensors,)
-        return self._requests[mode, wanted, staged]
+    def _requests_for(self, mode: str, wanted: frozenset[Output], staged: bool) -> Requests:
+        key = mode, wanted, staged
+        if key not in self._requests:
+            self._model.check_has(wanted)
+            pipeline = self._model.manifest.modes[mode]
+            tensors = pipeline.tensors_for(wanted)
+            late = tensors & {pipeline.outputs.get(Output.REFINED)}
+            self._requests[key] = (tensors - late, late) if staged and late else (tensors,)
+        return self._requests[key]
 
-    def _program(self, frame: Frame, mode: Mode, requests: Requests) -> tuple[Layout, Program]:
-        segmenter, size = self._segmenter, (frame.width, frame.height)
-        outgoing: dict[Mode, Program] = {}
-        if self._layout is None or self._layout[:2] != size:
-            self._layout, self._window, self._programs, outgoing = segmenter.layout(*size), None, {}, self._programs
+    def _program(self, frame: Frame, mode: str, requests: Requests) -> tuple[Layout, Program]:
+        outgoing: dict[str, Program] = {}
+        layout = self._layout
+        if layout is None or (layout.camera_width, layout.camera_height) != (frame.width, frame.height):
+            layout = self._layout = self._model.layout(frame.width, frame.height)
+            outgoing, self._programs = self._programs, {}
+            self._tracker.reset()
         if mode not in self._programs:
-            constants = geometry.ego_tensors(self._ego_mask, self._layout)
-            self._programs[mode] = segmenter.runtime.program(segmenter.plan(self._layout, mode), constants)
+            constants = geometry.ego_tensors(self._ego_mask, layout)
+            self._programs[mode] = self._runtime.program(self._model.plan(layout, mode), constants)
         self._programs[mode].load(requests)
         for program in outgoing.values():  # Only now, so that engines which both sizes use stay loaded.
             program.close()
-        return self._layout, self._programs[mode]
+        return layout, self._programs[mode]
 
-    def _read(self, arrays: Arrays, wanted: frozenset[Output], layout: Layout) -> dict[str, Any]:
-        return {
-            output.value: self._convert(output, arrays[_TENSOR[output]], layout)
-            for output in wanted
-            if _TENSOR[output] in arrays
-        }
 
-    def _convert(self, output: Output, array: Any, layout: Layout) -> Any:
-        match output:
-            case Output.FOVEA:
-                return geometry.fovea(array, layout)
-            case Output.HEATMAP:
-                return geometry.heatmap(array, layout)
-            case Output.BOXES:
-                return geometry.boxes(array, layout, self._segmenter.manifest.road_users)
-            case _:
-                return copy(array[0, 0])
+def _aimed_place(aim: tuple[float, float] | None, frame: Frame) -> Place | None:
+    if aim is None or not all(map(math.isfinite, aim)):
+        return None
+    return place_around(aim[0] / frame.width, aim[1] / frame.height)

@@ -1,62 +1,86 @@
 """The topics of one camera, and how a result becomes their messages. The node and the bag writer share it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.frame import Frame
+from foveanet_ros.calibration import CameraModel
 from foveanet_ros.manifest import Manifest
 from foveanet_ros.media import drawing
-from foveanet_ros.result import Output, Result
+from foveanet_ros.observation import SECOND, Observation
+from foveanet_ros.result import Fovea, Output, Result
 
-# Builds a message from its type's name and its fields. A `data` field comes as a flat array of uint8.
+# Builds a message from its type's name and some of its fields. A `data` field comes as a flat array of bytes.
 Make = Callable[..., Any]
 Fields = dict[str, Any]
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 CLASSES = "foveanet_ros/msg/SemanticClasses"
+FRUSTUM_METRES = 10.0
+_LINE_LIST = 5  # A type of visualization_msgs/Marker.
 
 
 @dataclass(frozen=True)
 class Segmented:
-    """A frame with all that its messages are made from."""
+    """An observation with all that its messages are made from."""
 
-    header: Any
-    frame: Frame
+    observation: Observation
     result: Result
     manifest: Manifest
     make: Make
+
+    @cached_property
+    def header(self) -> Any:
+        return header_message(self.observation.stamp or 0, self.observation.frame_id, self.make)
 
 
 @dataclass(frozen=True)
 class Topic:
     name: str  # Under /foveanet/<camera>/.
     type: str
-    source: Output  # Without it there is no message.
-    fields: Callable[[Any, Segmented], Fields]  # From the source's value; all but the header.
+    source: Output | None  # Without it there is no message. None for a topic that the observation alone fills.
+    fields: Callable[[Any, Segmented], Fields | None]  # From the source's value; all but the header.
     extras: tuple[Output, ...] = ()  # Used when they are there.
+    early: bool = False  # The node sends it before it refines the mask.
+    needs_camera: bool = False
 
     @property
     def needs(self) -> set[Output]:
-        return {self.source, *self.extras}
+        return {output for output in (self.source, *self.extras) if output}
+
+    def is_served_by(self, outputs: Collection[Output]) -> bool:
+        """Whether a model, or a mode, with these outputs can fill it."""
+        return self.source is None or self.source in outputs
+
+    def applies_to(self, observation: Observation) -> bool:
+        return observation.camera is not None or not self.needs_camera
 
     def message(self, segmented: Segmented) -> Any | None:
-        """None if the result lacks this topic's source, as the fast path lacks boxes."""
-        value = getattr(segmented.result, self.source.value)
-        if value is None:
+        """None if something is lacking, as the fast mode lacks boxes."""
+        value = getattr(segmented.result, self.source.value) if self.source else segmented.observation
+        if value is None or not self.applies_to(segmented.observation):
             return None
-        return segmented.make(self.type, header=segmented.header, **self.fields(value, segmented))
+        fields = self.fields(value, segmented)
+        return None if fields is None else segmented.make(self.type, header=segmented.header, **fields)
 
 
 def outputs_for(topics: Iterable[Topic], refine: bool) -> set[Output]:
     """What to ask of `Stream.segment` to serve these topics."""
     outputs = {output for topic in topics for output in topic.needs}
     return outputs if refine else outputs - {Output.REFINED}
+
+
+def header_message(stamp: int, frame_id: str, make: Make) -> Any:
+    seconds, nanoseconds = divmod(stamp, SECOND)
+    time = make("builtin_interfaces/msg/Time", sec=seconds, nanosec=nanoseconds)
+    return make("std_msgs/msg/Header", stamp=time, frame_id=frame_id)
 
 
 def classes_message(manifest: Manifest, make: Make) -> Any:
@@ -94,8 +118,8 @@ def _color(mask: Any, segmented: Segmented) -> Fields:
 
 
 def _overlay(_: Any, segmented: Segmented) -> Fields:
-    result, classes = segmented.result, segmented.manifest.classes
-    return image_fields(drawing.overlay(segmented.frame, result.best_mask, classes, result.fovea), "rgb8")
+    frame, result = segmented.observation.frame, segmented.result
+    return image_fields(drawing.overlay(frame, result.best_mask, segmented.manifest.classes, result.fovea), "rgb8")
 
 
 def _heatmap(heatmap: Any, _: Segmented) -> Fields:
@@ -103,7 +127,7 @@ def _heatmap(heatmap: Any, _: Segmented) -> Fields:
 
 
 def _heatmap_color(heatmap: Any, segmented: Segmented) -> Fields:
-    return image_fields(drawing.heat_overlay(segmented.frame, heatmap), "rgb8")
+    return image_fields(drawing.heat_overlay(segmented.observation.frame, heatmap), "rgb8")
 
 
 def _fovea(fovea: Any, segmented: Segmented) -> Fields:
@@ -119,14 +143,44 @@ def _info(_: Any, segmented: Segmented) -> Fields:
     return {"mode": segmented.result.mode, "backend": segmented.result.backend, "seconds": segmented.result.seconds}
 
 
+def _camera_info(observation: Observation, segmented: Segmented) -> Fields:
+    fields = asdict(cast(CameraModel, observation.camera))
+    matrices = {name: np.array(fields[name], np.float64) for name in "krp"}
+    roi = segmented.make("sensor_msgs/msg/RegionOfInterest", **fields["roi"])
+    return fields | matrices | {"d": list(fields["d"]), "roi": roi}
+
+
+def _frustum(fovea: Fovea, segmented: Segmented) -> Fields | None:
+    """The fovea as lines in the camera's optical frame."""
+    camera, make = cast(CameraModel, segmented.observation.camera), segmented.make
+    if not camera.is_calibrated:
+        return None
+    left, right = fovea.x, fovea.x + fovea.width
+    top, bottom = fovea.y, fovea.y + fovea.height
+    pixels = np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float64)
+    corners = (FRUSTUM_METRES * camera.rays(pixels)).tolist()
+    ends = []
+    for number, corner in enumerate(corners):
+        ends += [(0.0, 0.0, 0.0), corner, corner, corners[number - 1]]
+    return {
+        "ns": "fovea",
+        "type": _LINE_LIST,
+        "points": [make("geometry_msgs/msg/Point", x=x, y=y, z=z) for x, y, z in ends],
+        "pose": make("geometry_msgs/msg/Pose", orientation=make("geometry_msgs/msg/Quaternion", w=1.0)),
+        "scale": make("geometry_msgs/msg/Vector3", x=0.03),
+        "color": make("std_msgs/msg/ColorRGBA", r=1.0, g=0.8, a=1.0),
+        "lifetime": make("builtin_interfaces/msg/Duration", sec=2),
+    }
+
+
 # In the order of publishing: what programs wait for, then what people look at.
 TOPICS = {
     topic.name: topic
     for topic in (
-        Topic("segmentation", IMAGE, Output.MASK, _mono),
+        Topic("segmentation", IMAGE, Output.MASK, _mono, early=True),
         Topic("segmentation_refined", IMAGE, Output.REFINED, _mono),
-        Topic("fovea", "foveanet_ros/msg/FoveaRegion", Output.FOVEA, _fovea),
-        Topic("boxes", "foveanet_ros/msg/Boxes", Output.BOXES, _boxes),
+        Topic("fovea", "foveanet_ros/msg/FoveaRegion", Output.FOVEA, _fovea, early=True),
+        Topic("boxes", "foveanet_ros/msg/Boxes", Output.BOXES, _boxes, early=True),
         Topic("info", "foveanet_ros/msg/FrameInfo", Output.MASK, _info),
         Topic("confidence", IMAGE, Output.CONFIDENCE, _mono),
         Topic("heatmap", IMAGE, Output.HEATMAP, _heatmap),
@@ -136,5 +190,7 @@ TOPICS = {
         Topic("color_refined", IMAGE, Output.REFINED, _color),
         Topic("overlay", IMAGE, Output.MASK, _overlay, extras=(Output.REFINED, Output.FOVEA)),
         Topic("heatmap_color", IMAGE, Output.HEATMAP, _heatmap_color),
+        Topic("fovea_marker", "visualization_msgs/msg/Marker", Output.FOVEA, _frustum, needs_camera=True),
+        Topic("camera_info", CAMERA_INFO, None, _camera_info, needs_camera=True),
     )
 }

@@ -130,6 +130,16 @@ def test_unusable_pixels_are_refused_by_name(tiny, pixels, message):
         tiny.segment(pixels)
 
 
+def flip_a_bit(path):
+    stored = bytearray(path.read_bytes())
+    stored[len(stored) // 2] ^= 1
+    path.write_bytes(stored)
+
+
+def one_mode(step):
+    return {"accurate": {"steps": [step], "outputs": {}}}
+
+
 def edit_manifest(folder, **fields):
     path = folder / "manifest.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | fields))
@@ -142,8 +152,13 @@ def edit_manifest(folder, **fields):
         (lambda folder: (folder / "pen.onnx").unlink(), r"pen\.onnx"),
         (lambda folder: (folder / "pen.onnx").write_text("version https://git-lfs"), r"pen\.onnx"),
         (lambda folder: (folder / "enet.safetensors").write_bytes(b"1234"), "enet.safetensors is cut short"),
+        (lambda folder: flip_a_bit(folder / "fcn.safetensors"), "fcn.safetensors is damaged"),
+        (lambda folder: shutil.copy(folder / "zoom.onnx", folder / "pen.onnx"), "pen.onnx is damaged or from another"),
+        (lambda folder: edit_manifest(folder, modes={}), "no graphs.*foveanet export"),
+        (lambda folder: edit_manifest(folder, modes=one_mode(["mask", ["scores"], ["mask"]])), "no earlier step"),
+        (lambda folder: edit_manifest(folder, modes=one_mode(["mask", ["ego"], ["mask"]])), "do not fit the steps"),
         (lambda folder: (folder / "manifest.json").write_text("{"), "not a valid manifest"),
-        (lambda folder: edit_manifest(folder, format_version=2), "Upgrade"),
+        (lambda folder: edit_manifest(folder, format_version=3), "Upgrade"),
         (lambda folder: edit_manifest(folder, mean=[float("nan"), 0, 0]), "mean.0: .* finite"),
         (lambda folder: edit_manifest(folder, working_sizes=[[100, 96]]), "multiple of 24"),
         (

@@ -1,7 +1,6 @@
 """Runs jobs on one segmenter, while other threads read the next frames and write the last ones."""
 
 import logging
-import math
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -13,11 +12,12 @@ from foveanet_ros.batch.folder import OutputFolder, outputs_of
 from foveanet_ros.batch.job import Job, Outcome, Request
 from foveanet_ros.batch.overlap import read_ahead, write_behind
 from foveanet_ros.batch.progress import Progress
-from foveanet_ros.batch.sinks import BagSink, ImageSink, Sink, VideoSink
+from foveanet_ros.batch.sinks import BagSink, ImageSink, Sink, VideoSink, observation_of
 from foveanet_ros.media.bags.reader import Bag, NoCameraError
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.media.recording import Recording, RecordingError, StampedFrame, Unreadable
-from foveanet_ros.segmenter import Segmenter, Stream
+from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.stream import Stream
 
 log = logging.getLogger(__name__)
 
@@ -63,16 +63,14 @@ class JobRunner:
         draft, outcome = self._output.new_draft(), Outcome(str(job.source))
         sink = self._sink(job, recording, draft)
         self._progress.start(job, sum(recording.cameras.values()))
-        stamps: dict[str, int] = {}
+        for stream in self._streams.values():
+            stream.reset()
         for stamped in frames:
             if isinstance(stamped, Unreadable):
                 outcome.problems.append(str(stamped))
                 continue
             stream = self._streams[list(recording.cameras).index(stamped.camera)]
-            if stamped.stamp < stamps.get(stamped.camera, math.inf):  # A new input, or time has jumped back.
-                stream.reset()
-            stamps[stamped.camera] = stamped.stamp
-            later(sink.write, stamped, stream.segment(stamped.frame, sink.needs))
+            later(sink.write, stamped, stream.segment(observation_of(stamped), sink.needs))
             outcome.frames += 1
             self._progress.advance()
         later(self._finish, job, sink, draft, outcome)

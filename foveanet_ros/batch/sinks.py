@@ -16,9 +16,10 @@ from foveanet_ros.manifest import Manifest
 from foveanet_ros.media import drawing
 from foveanet_ros.media.bags.message import make
 from foveanet_ros.media.bags.reader import Bag
-from foveanet_ros.media.bags.writer import BagWriter, header
+from foveanet_ros.media.bags.writer import BagWriter
 from foveanet_ros.media.recording import SECOND, StampedFrame
 from foveanet_ros.media.video_writer import VideoWriter
+from foveanet_ros.observation import Observation
 from foveanet_ros.result import Output, Result
 from foveanet_ros.topics import TOPICS, Segmented, classes_message, outputs_for
 
@@ -81,7 +82,7 @@ class BagSink(Sink):
         if self._bag is None:
             self._bag = self.enter_context(BagWriter(folder))
             self._bag.record("/foveanet/classes", stamped.time, classes_message(self._manifest, make), latched=True)
-        segmented = Segmented(header(stamped.stamp, stamped.frame_id), stamped.frame, result, self._manifest, make)
+        segmented = Segmented(observation_of(stamped), result, self._manifest, make)
         for topic in self._topics:
             if (message := topic.message(segmented)) is not None:
                 self._bag.record(f"/foveanet/{camera}/{topic.name}", stamped.time, message)
@@ -89,6 +90,10 @@ class BagSink(Sink):
             if camera not in self._videos:
                 self._videos[camera] = self.enter_context(VideoWriter(folder / f"overlay_{camera}.mp4"))
             self._videos[camera].write(self._overlay(stamped, result), stamped.time)
+
+
+def observation_of(stamped: StampedFrame) -> Observation:
+    return Observation(stamped.frame, stamped.stamp, stamped.frame_id)
 
 
 def camera_names(topics: list[str], chosen: dict[str, str]) -> dict[str, str]:

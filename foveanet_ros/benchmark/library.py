@@ -51,7 +51,7 @@ def usual_node(order: Order, case: Case) -> Row:
     """How a segmentation node is usually written. In accurate mode it runs only the coarse branch."""
     with Segmenter(order.settings_for(case)) as segmenter:
         layout = segmenter.layout(case.width, case.height)
-        plan = _one_engine(segmenter.plan(layout, segmenter.settings.modes[0]))
+        plan = _one_engine(segmenter.plan(layout, segmenter.settings.mode))
         scores_name = plan.steps[0].outputs[0]
         requests = (frozenset({scores_name}),)
         mean, deviation = np.array([segmenter.manifest.mean, segmenter.manifest.deviation], np.float32)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from foveanet_ros.frame import Pixels
 from foveanet_ros.result import Output
-from foveanet_ros.settings import Mode, Settings
+from foveanet_ros.settings import Settings
 
 Row = dict[str, Any]
 
@@ -16,7 +16,7 @@ Row = dict[str, Any]
 class Case(NamedTuple):
     width: int
     height: int
-    mode: Mode | None = None  # None, like `refine`, for a subject that runs no network.
+    mode: str | None = None  # None, like `refine`, for a subject that runs no network.
     refine: bool | None = None
 
     @property

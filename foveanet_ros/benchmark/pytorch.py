@@ -26,7 +26,7 @@ def pipeline(order: Order, case: Case) -> Row:
     network = FoveaNet.load(model_folder(settings.model))
     _fold_batch_norms(network)
     layout = Layout.fit(case.width, case.height, network.manifest.working_sizes)
-    module = EagerPipeline(network, layout, settings.modes[0], settings.refine, number_type).eval()
+    module = EagerPipeline(network, layout, settings.mode, settings.refine, number_type).eval()
     module.to(device="cuda" if on_gpu else "cpu", memory_format=torch.channels_last)  # type: ignore[call-overload]
     with torch.no_grad():
         row = time_peer(order, case, _Replay(module, case) if on_gpu else _eagerly(module))

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="WxH",
         help="Camera sizes. (default: 640x480 960x720 1920x1080 3840x2160)",
     )
-    add("--mode", choices=("accurate", "fast"), help="Only this mode. (default: both)")
+    add("--mode", help="Only this mode. (default: each of the model's)")
     add("--refine", action=argparse.BooleanOptionalAction, help="Only with, or only without, refining. (default: both)")
     add(
         "--cameras",
@@ -102,7 +102,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _cases(arguments: argparse.Namespace) -> list[Case]:
     rig = arguments.cameras
     sizes = arguments.sizes or ([(1920, 1080)] if rig else SIZES)
-    modes = [arguments.mode] if arguments.mode else ["accurate"] if rig else ["fast", "accurate"]
+    settings = read_settings(arguments)
+    manifest = Manifest.load(model_folder(settings.model))
+    modes = manifest.modes_for(settings.mode) if arguments.mode or rig else list(reversed(manifest.modes))
     refines = [arguments.refine] if arguments.refine is not None else [True] if rig else [False, True]
     return [Case(width, height, mode, refine) for (width, height), mode, refine in product(sizes, modes, refines)]
 

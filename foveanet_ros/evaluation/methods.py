@@ -11,15 +11,16 @@ from PIL import Image
 
 from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.frame import Pixels
+from foveanet_ros.manifest import Manifest
 from foveanet_ros.result import Output, Result
-from foveanet_ros.settings import Mode, Settings
+from foveanet_ros.settings import Settings
 from foveanet_ros.stream import Stream
 
 
 @dataclass(frozen=True)
 class Method:
     name: str
-    mode: Mode
+    mode: str
     output: Output
     centred: bool = False  # The fovea stays in the middle of the frame.
 
@@ -41,10 +42,21 @@ ABLATION = (
 )
 
 
-def published_method(settings: Settings) -> Method:
+def methods_of(manifest: Manifest) -> list[Method]:
+    """The papers' rows that this model has, then each remaining mode's mask, raw and refined."""
+    methods = list(ABLATION) if manifest.architecture else []
+    named = {method.mode for method in methods}
+    for mode in manifest.modes:
+        if mode not in named:
+            methods += [Method(mode, mode, Output.MASK), Method(f"{mode}, refined", mode, Output.REFINED)]
+    modes = manifest.modes
+    return [method for method in methods if method.mode in modes and method.output in modes[method.mode].outputs]
+
+
+def published_method(manifest: Manifest, settings: Settings) -> Method:
     """What the node publishes last under these settings."""
-    wanted = settings.modes[0], Output.REFINED if settings.refine else Output.MASK, False
-    return next(method for method in ABLATION if (method.mode, method.output, method.centred) == wanted)
+    wanted = manifest.modes_for(settings.mode)[0], Output.REFINED if settings.refine else Output.MASK, False
+    return next(method for method in methods_of(manifest) if (method.mode, method.output, method.centred) == wanted)
 
 
 def run_methods(

@@ -67,9 +67,9 @@ def tables(report: Scores) -> list[Table]:
         if len(methods) > 1:
             rows = [[name, *(row["iou"] for row in scores["classes"].values())] for name, scores in methods.items()]
             shown.append(Table("IoU of each class", ["Method", *published["classes"]], rows))
-    for mode in ("accurate", "fast"):
-        if of_mode := {name: scores for name, scores in methods.items() if scores["mode"] == mode}:
-            shown.append(table(f"{mode.title()} mode", "Method", of_mode, _SUMMARY))
+    for mode in dict.fromkeys(scores["mode"] for scores in methods.values()):
+        of_mode = {name: scores for name, scores in methods.items() if scores["mode"] == mode}
+        shown.append(table(f"{mode.title()} mode", "Method", of_mode, _SUMMARY))
     return shown
 
 

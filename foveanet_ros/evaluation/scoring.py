@@ -12,7 +12,7 @@ from foveanet_ros.datasets.classes import CITYSCAPES, DataError
 from foveanet_ros.datasets.objects import SMALL_HEIGHT
 from foveanet_ros.datasets.reader import DataSet, Sample
 from foveanet_ros.evaluation.instances import count_held, find_instances, small_centres
-from foveanet_ros.evaluation.methods import ABLATION, Method, find_depth, published_method, read_depth, run_methods
+from foveanet_ros.evaluation.methods import Method, find_depth, methods_of, published_method, read_depth, run_methods
 from foveanet_ros.evaluation.metrics import CITYSCAPES_SIZES, Scores, Tally, confusion, percent
 from foveanet_ros.result import Output, Result
 from foveanet_ros.segmenter import Segmenter
@@ -42,10 +42,11 @@ def evaluate(
     """The report as it is saved, and the worst frames."""
     if not data.has_labels and not data.has_boxes:
         raise DataError(f"{data.name} has neither labels nor boxes to score against. Choose another split.")
-    classes, published = segmenter.manifest.classes, published_method(segmenter.settings)
+    classes, published = segmenter.manifest.classes, published_method(segmenter.manifest, segmenter.settings)
     methods: Sequence[Method] = [published]
     if ablation:
-        methods = [method for method in ABLATION if depth_folder or method.output is not Output.DEPTH_REFINED]
+        rows = methods_of(segmenter.manifest)
+        methods = [method for method in rows if depth_folder or method.output is not Output.DEPTH_REFINED]
     count = min(len(data), limit or len(data))
     indices = [n * len(data) // count for n in range(count)]
     depths = {n: find_depth(depth_folder, data.files[n].name) for n in indices} if depth_folder else {}

@@ -9,7 +9,6 @@ from foveanet_ros.errors import ModelError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.model.eager import EagerPipeline
 from foveanet_ros.model.network import FoveaNet
-from foveanet_ros.pipeline import STEPS
 
 MIN_AGREEMENT = 0.995
 _MASKS = Output.MASK, Output.REFINED, Output.PLAIN_REFINED
@@ -20,7 +19,7 @@ def verify(folder: Path, picture: Pixels) -> dict[str, float]:
     network, agreement = FoveaNet.load(folder), {}
     with Segmenter(Settings(model=folder, backend="cpu", precision="fp32")) as segmenter, torch.no_grad():
         layout = segmenter.layout(picture.shape[1], picture.shape[0])
-        for mode in STEPS:
+        for mode in segmenter.manifest.modes:
             names = [output.value for output in _MASKS]
             expected = EagerPipeline(network, layout, mode).tensors(torch.from_numpy(picture), names)
             result = segmenter.stream().segment(picture, _MASKS, mode=mode)

@@ -5,12 +5,11 @@ from collections.abc import Collection
 import torch
 from torch import Tensor, nn
 
-from foveanet_ros import geometry
 from foveanet_ros.layout import Layout
-from foveanet_ros.model.graphs import graphs
+from foveanet_ros.model.graphs import graphs, modes
 from foveanet_ros.model.network import FoveaNet
-from foveanet_ros.pipeline import STEPS, steps_for
-from foveanet_ros.settings import Mode
+from foveanet_ros.model.source import host_tensors, run_steps
+from foveanet_ros.pipeline import steps_for
 
 
 class EagerPipeline(nn.Module):
@@ -20,16 +19,17 @@ class EagerPipeline(nn.Module):
     """
 
     def __init__(
-        self, network: FoveaNet, layout: Layout, mode: Mode, refine: bool = True, half: torch.dtype | None = None
+        self, network: FoveaNet, layout: Layout, mode: str, refine: bool = True, half: torch.dtype | None = None
     ) -> None:
         super().__init__()
-        self.network, self.mode, self.target = network, mode, "refined" if refine else "mask"
-        self.graphs, self.network_type = graphs(network, layout), half or torch.float32
+        self.network = network
+        self.graphs, self.steps = graphs(network, layout), modes(network)[mode].steps
+        self.target = "refined" if refine else "mask"
+        self.network_type = half or torch.float32
         for part in (network.fcn, network.enet, network.pen, network.detector):
             part.to(self.network_type)
-        supplied = geometry.ego_tensors(None, layout) | {"anchor": geometry.anchor(layout)}
-        for name, array in supplied.items():
-            self.register_buffer(name, torch.from_numpy(array))
+        for name, tensor in host_tensors(layout).items():
+            self.register_buffer(name, tensor)
 
     def forward(self, frame: Tensor) -> Tensor:
         return self.tensors(frame, [self.target])[self.target][0, 0]
@@ -37,11 +37,4 @@ class EagerPipeline(nn.Module):
     def tensors(self, frame: Tensor, wanted: Collection[str]) -> dict[str, Tensor]:
         """`wanted`, and every tensor on the way there."""
         known = dict(self.named_buffers(recurse=False), frame=frame.reshape(1, *frame.shape[-3:]))
-        for step in steps_for(wanted, STEPS[self.mode]):
-            graph, inputs = self.graphs[step.graph], [known[name] for name in step.inputs]
-            if graph.is_network:
-                inputs = [x.to(self.network_type, memory_format=torch.channels_last) for x in inputs]
-            outputs = graph.function(*inputs)
-            for name, x in zip(step.outputs, outputs if isinstance(outputs, tuple) else [outputs], strict=True):
-                known[name] = x.float() if graph.is_network else x
-        return known
+        return run_steps(steps_for(wanted, self.steps), self.graphs, known, self.network_type)

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from foveanet_ros.fovea_tracker import POSITIONS
 from foveanet_ros.layout import CELL, Layout
 from foveanet_ros.model.layers import centres, finite, points, resize
 from foveanet_ros.model.perspective import coverage
 
-POSITIONS = 65  # Candidate windows along each axis.
 FOVEA_SHARE = 0.5
 FEATHER = 0.06  # The part of the window's side over which it fades in.
 

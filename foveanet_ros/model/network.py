@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from foveanet_ros.checksums import check_files
 from foveanet_ros.errors import ModelError
 from foveanet_ros.manifest import Manifest
 from foveanet_ros.model.detector import Detector
@@ -22,7 +23,9 @@ class FoveaNet(nn.Module):
 
     def __init__(self, manifest: Manifest, pretrained: bool = False) -> None:
         super().__init__()
-        self.manifest = manifest
+        if manifest.architecture is None:
+            raise ModelError(f"{manifest.name} was imported, so it has no PyTorch form. Train it with its own tools.")
+        self.manifest = manifest.model_copy(update={"modes": {}, "checksums": {}})  # Only exporting makes graphs.
         classes = len(manifest.classes)
         self.fcn = TwoBranchFCN(classes, manifest.architecture, pretrained)
         self.enet = ENet(classes)
@@ -32,7 +35,9 @@ class FoveaNet(nn.Module):
 
     @classmethod
     def load(cls, folder: Path) -> "FoveaNet":
-        network = cls(Manifest.load(folder))
+        manifest = Manifest.load(folder)
+        check_files(folder, {name: known for name, known in manifest.checksums.items() if not name.endswith(".onnx")})
+        network = cls(manifest)
         for name, _ in network.named_children():
             network.load_part(name, folder)
         return network.eval()

@@ -1,6 +1,5 @@
 """One camera as the executor sees it: its subscriptions, its worker and its diagnostics."""
 
-import math
 import time
 from typing import Any
 
@@ -9,23 +8,24 @@ from geometry_msgs.msg import PointStamped
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
 
+from foveanet_ros.calibration import CameraModel
 from foveanet_ros.media.ego_mask import read_ego_mask
+from foveanet_ros.node.aim import Aim
 from foveanet_ros.node.inputs import Input
-from foveanet_ros.node.outputs import CAMERA_INFO, Outputs
+from foveanet_ros.node.outputs import Outputs
 from foveanet_ros.node.parameters import Parameters
 from foveanet_ros.node.worker import Arrival, CameraThread
 from foveanet_ros.segmenter import Segmenter
-from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE
+from foveanet_ros.topics import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, TOPICS
 
 
 class Camera:
     def __init__(self, node: Node, name: str, parameters: Parameters, segmenter: Segmenter) -> None:
         self._name, self._parameters, self._backend = name, parameters, segmenter.backend
         self._status_name = f"{node.get_fully_qualified_name().lstrip('/')}: {name}"
-        self._aim: tuple[float, float] | None = None
-        self._aimed = self._heard = 0.0
-        self._stamp = (0, 0)
-        self._episode = 0
+        self._aim = Aim()
+        self._calibration: CameraModel | None = None
+        self._heard = 0.0
 
         chosen = parameters.cameras[name]
         topic = node.resolve_topic_name(chosen.topic)
@@ -38,8 +38,10 @@ class Camera:
             Input(node, f"~/{name}/aim", ["geometry_msgs/msg/PointStamped"], self._on_aim),
         )
         ego_mask = None if chosen.ego_mask is None else read_ego_mask(chosen.ego_mask)
-        self._outputs = Outputs(node, name)
-        self.worker = CameraThread(name, segmenter, ego_mask, self._outputs)
+        self._outputs = Outputs(
+            node, name, [topic for topic in TOPICS.values() if topic.is_served_by(segmenter.model.outputs)]
+        )
+        self.worker = CameraThread(name, segmenter, ego_mask, self._outputs, self._aim)
         self.worker.start()
 
     def activate(self) -> None:
@@ -55,7 +57,7 @@ class Camera:
         for source in self._inputs:
             source.close()
         self._outputs.deactivate()
-        self._forget()
+        self._aim.release()
 
     def close(self) -> None:
         """The worker ends when it is done with its frame."""
@@ -79,33 +81,19 @@ class Camera:
             return f"One frame has taken over {patience:g} s: engines are building, or the computer is overloaded."
         if trouble := self.worker.picture_check.warning(patience):
             return trouble
-        if governor and governor.mode == "fast" and governor.late:
+        if governor and governor.is_at_fastest and governor.late:
             return "Even the fast path misses the deadline. Raise `deadline`, or turn `refine` off."
         return ""
 
     def _on_frame(self, message: Any) -> None:
-        self._heard, settings = time.monotonic(), self._parameters.settings
-        stamp = (message.header.stamp.sec, message.header.stamp.nanosec)
-        if stamp < self._stamp:
-            self._forget()
-        if self._heard - self._aimed > settings.aim_timeout:
-            self._aim = None
-        self._stamp = stamp
+        self._heard = time.monotonic()
         self.worker.health.counts["frames received"] += 1
         self.worker.mailbox.put(
-            Arrival(message, self._heard, settings, self._aim, self._episode, self._outputs.activation)
+            Arrival(message, self._heard, self._parameters.settings, self._calibration, self._outputs.activation)
         )
 
     def _on_calibration(self, message: CameraInfo) -> None:
-        self._outputs.calibration = message
+        self._calibration = CameraModel.from_message(message)
 
     def _on_aim(self, message: PointStamped) -> None:
-        if math.isfinite(message.point.x + message.point.y):
-            self._aim, self._aimed = (message.point.x, message.point.y), time.monotonic()
-        else:
-            self._aim = None
-
-    def _forget(self) -> None:
-        """Lets the next frame find its fovea afresh, since a steady fovea would cling to the last one."""
-        self._episode += 1
-        self._aim = None
+        self._aim.set(message.point.x, message.point.y)

@@ -13,12 +13,13 @@ from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.loaded_model import Model
 from foveanet_ros.node.camera import Camera
 from foveanet_ros.node.log import RosHandler
 from foveanet_ros.node.parameters import Parameters
 from foveanet_ros.ros.messages import make, message_type
 from foveanet_ros.segmenter import Segmenter
-from foveanet_ros.topics import CLASSES, classes_message
+from foveanet_ros.topics import CLASSES, TOPICS, classes_message
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +53,7 @@ class FoveaNetNode(LifecycleNode):
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         try:
             self._segmenter = Segmenter(self.parameters.settings)
+            _describe(self._segmenter.model)
             for name in self.parameters.cameras:
                 self._cameras.append(Camera(self, name, self.parameters, self._segmenter))
             latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -109,6 +111,12 @@ class FoveaNetNode(LifecycleNode):
             report = DiagnosticArray(status=[camera.status() for camera in self._cameras])
             report.header.stamp = self.get_clock().now().to_msg()
             self._diagnostics.publish(report)
+
+
+def _describe(model: Model) -> None:
+    logger.info("Loaded the model %s. Its terms: %s", model.manifest.name, model.manifest.terms_text)
+    if lacking := [name for name, topic in TOPICS.items() if not topic.is_served_by(model.outputs)]:
+        logger.info("It cannot serve these topics, so they are not published: %s.", ", ".join(lacking))
 
 
 def _refusing_invalid_transitions(change_state: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

@@ -5,21 +5,25 @@ import threading
 import time
 from typing import Any, NamedTuple
 
+from foveanet_ros.calibration import CameraModel
 from foveanet_ros.errors import FoveaNetError, FrameError
-from foveanet_ros.frame import Frame, Pixels
+from foveanet_ros.frame import Pixels
+from foveanet_ros.manifest import AUTO
 from foveanet_ros.media.encodings import decode
+from foveanet_ros.node.aim import Aim
 from foveanet_ros.node.governor import Governor
 from foveanet_ros.node.health import Health
 from foveanet_ros.node.mailbox import Mailbox
-from foveanet_ros.node.outputs import BEFORE_REFINING, Outputs
+from foveanet_ros.node.outputs import Outputs
 from foveanet_ros.node.parameters import NodeSettings
 from foveanet_ros.node.picture_check import PictureCheck
+from foveanet_ros.observation import SECOND, Observation
 from foveanet_ros.result import Output, Result
 from foveanet_ros.ros.messages import make
 from foveanet_ros.runtime import heap
-from foveanet_ros.segmenter import Segmenter, Stream
-from foveanet_ros.settings import Mode
-from foveanet_ros.topics import Segmented
+from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.stream import Stream
+from foveanet_ros.topics import Segmented, Topic, outputs_for
 
 logger = logging.getLogger(__name__)
 
@@ -28,25 +32,27 @@ class Arrival(NamedTuple):
     message: Any
     arrived: float  # By time.monotonic, as all durations here, since ROS time may stop or jump.
     settings: NodeSettings
-    aim: tuple[float, float] | None
-    episode: int  # Changes when the fovea must be found afresh, as when stamps jump back.
+    camera: CameraModel | None
     activation: object  # Its results are sent only while this activation lasts.
 
 
 class CameraThread(threading.Thread):
-    def __init__(self, name: str, segmenter: Segmenter, ego_mask: Pixels | None, outputs: Outputs) -> None:
+    def __init__(self, name: str, segmenter: Segmenter, ego_mask: Pixels | None, outputs: Outputs, aim: Aim) -> None:
         super().__init__(name=name, daemon=True)
         self.mailbox: Mailbox[Arrival] = Mailbox()
         self.health = Health(name)
         self.picture_check = PictureCheck()
         self.governor: Governor | None = None  # In mode auto.
-        self.mode: Mode | None = None  # Of the last mask.
+        self.mode: str | None = None  # Of the last mask.
         self.busy_since: float | None = None
-        self._segmenter, self._ego_mask, self._outputs = segmenter, ego_mask, outputs
+        self._segmenter = segmenter
+        self._ego_mask = ego_mask
+        self._outputs = outputs
+        self._aim = aim
         self._stream: Stream | None = None
         self._prepared: object = None
         self._loaded: object = None
-        self._episode = 0
+        self._activation: object = None
 
     def run(self) -> None:
         while arrival := self.mailbox.take():
@@ -64,7 +70,7 @@ class CameraThread(threading.Thread):
 
     def _serve(self, arrival: Arrival) -> None:
         frame = decode(arrival.message)
-        engines = (frame.width, frame.height, arrival.settings.modes, arrival.settings.refine)
+        engines = (frame.width, frame.height, arrival.settings.mode, arrival.settings.refine)
         if engines != self._prepared:
             # All at once, so that mode auto never has to wait for the fast path's engines when it is late.
             self._segmenter.prepare(frame.width, frame.height, arrival.settings)
@@ -72,51 +78,66 @@ class CameraThread(threading.Thread):
             if time.monotonic() - arrival.arrived > 0.5:  # Engines were built, and a newer frame may have come.
                 self.mailbox.put_back(arrival)
                 return
-        names = self._outputs.subscribed(arrival.activation)
-        if wanted := self._outputs.needs(names, arrival.settings.refine):
-            self._segment(arrival, frame, names, wanted)
+        header = arrival.message.header
+        observation = Observation(
+            frame, header.stamp.sec * SECOND + header.stamp.nanosec, header.frame_id, arrival.camera
+        )
+        topics = [topic for topic in self._outputs.subscribed(arrival.activation) if topic.applies_to(observation)]
+        wanted = outputs_for(topics, arrival.settings.refine)
+        result = self._segment(arrival, observation, topics, wanted)
+        if wanted:
+            self._record(arrival, result)
             if engines != self._loaded:
                 self._loaded = engines
                 heap.trim()
-        if "camera_info" in names:
-            self._outputs.publish_calibration(arrival.activation, arrival.message.header, frame)
         self.picture_check.see(frame, time.monotonic())
 
-    def _segment(self, arrival: Arrival, frame: Frame, names: list[str], wanted: set[Output]) -> None:
-        unsent = list(names)
+    def _segment(self, arrival: Arrival, observation: Observation, topics: list[Topic], wanted: set[Output]) -> Result:
+        unsent = list(topics)
 
-        def publish(result: Result, chosen: list[str]) -> None:
-            segmented = Segmented(arrival.message.header, frame, result, self._segmenter.manifest, make)
-            for name in chosen:
-                self._outputs.publish(arrival.activation, name, segmented)
-                unsent.remove(name)
+        def publish(result: Result, chosen: list[Topic]) -> None:
+            segmented = Segmented(observation, result, self._segmenter.manifest, make)
+            for topic in chosen:
+                self._outputs.publish(arrival.activation, topic, segmented)
+                unsent.remove(topic)
 
         def publish_early(result: Result) -> None:
-            publish(result, [name for name in names if name in BEFORE_REFINING])
+            publish(result, [topic for topic in topics if topic.early])
 
-        if self._stream is None:
-            self._stream = self._segmenter.stream(self._ego_mask)
-        if arrival.episode != self._episode:
-            self._episode = arrival.episode
-            self._stream.reset()
-        on_mask = publish_early if Output.REFINED in wanted else None
-        result = self._stream.segment(
-            frame, wanted, mode=self._choose_mode(arrival.settings), aim=arrival.aim, on_mask=on_mask
+        stream = self._stream_for(arrival)
+        if stream.jumps_back(observation):
+            self._aim.release(until=arrival.arrived)  # It was meant for another scene.
+        result = stream.segment(
+            observation,
+            wanted,
+            mode=self._choose_mode(arrival.settings),
+            aim=self._aim.point(arrival.arrived, arrival.settings.aim_timeout),
+            on_mask=publish_early if Output.REFINED in wanted else None,
         )
         publish(result, list(unsent))
+        return result
 
+    def _record(self, arrival: Arrival, result: Result) -> None:
         now = time.monotonic()
         self.mode = result.mode
         self.health.succeed(now - arrival.arrived)
         if self.governor:
             self.governor.record(result.seconds, now)
 
-    def _choose_mode(self, settings: NodeSettings) -> Mode:
-        if settings.mode != "auto":
+    def _stream_for(self, arrival: Arrival) -> Stream:
+        if self._stream is None:
+            self._stream = self._segmenter.stream(self._ego_mask)
+        if arrival.activation is not self._activation:
+            self._activation = arrival.activation
+            self._stream.reset()
+        return self._stream
+
+    def _choose_mode(self, settings: NodeSettings) -> str:
+        if settings.mode != AUTO:
             self.governor = None
             return settings.mode
         if self.governor is None or self.governor.deadline != settings.deadline:
-            self.governor = Governor(settings.deadline)
+            self.governor = Governor(self._segmenter.manifest.modes_for(AUTO), settings.deadline)
         return self.governor.mode
 
     def _close_stream(self) -> None:

@@ -60,6 +60,10 @@ class Graph:
         self._sizes = [value.name for value in model.graph.input if value.name in Layout._fields]
         self._outputs = list(model.graph.output)
 
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(value.name for value in self._outputs)
+
     def bind(self, inputs: Sequence[TensorSpec], layout: Layout) -> "Stage":
         sizes = layout._asdict()
         for value, spec in zip(self._inputs, inputs, strict=True):
@@ -80,6 +84,16 @@ class Graph:
         for name in self._weights:
             digest.update(self._weight(name))
         return digest.hexdigest()
+
+    def check_weights(self) -> None:
+        """For weights without a checksum: garbage soon holds a NaN, and a failed copy leaves zeros."""
+        for tensor in self.with_weights().graph.initializer:
+            if tensor.name in self._weights:
+                values = onnx.numpy_helper.to_array(tensor)
+                is_blank_kernel = values.ndim == 4 and values.size > 1000 and not values.any()
+                if is_blank_kernel or not np.isfinite(values).all():
+                    file = self._file(self._weights[tensor.name].location)
+                    raise ModelError(f"{file} is damaged, first at {tensor.name}. Copy or export the model again.")
 
     def with_weights(self) -> onnx.ModelProto:
         """`onnx.load` would refuse weights behind a link, which is how `colcon --symlink-install` lays them."""

@@ -12,7 +12,7 @@ from foveanet_ros.runtime.graph import Graph, Stage, TensorSpec
 Arrays = dict[str, NDArray[Any]]
 Requests = tuple[frozenset[str], ...]
 
-PER_FRAME_INPUTS = ("frame", "anchor", "depth")
+PER_FRAME_INPUTS = ("frame", "anchor", "prior", "depth")
 
 
 class Plan:
@@ -25,6 +25,7 @@ class Plan:
             "frame": TensorSpec((1, *camera, 3), "uint8"),
             "ego": TensorSpec((1, 1, *camera), "uint8"),
             "anchor": TensorSpec((1, 3), "float32"),
+            "prior": TensorSpec((1, 3), "float32"),
             "visible": TensorSpec(cells, "float32"),
             "depth": TensorSpec(cells, "float32"),
         }

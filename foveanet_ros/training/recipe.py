@@ -9,7 +9,8 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, Positiv
 from foveanet_ros.datasets.classes import CLASS_LISTS, DataError
 from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.errors import describe
-from foveanet_ros.manifest import Architecture, Manifest, SemanticClass, Side, Strict
+from foveanet_ros.manifest import Architecture, Manifest, SemanticClass
+from foveanet_ros.records import Strict
 from foveanet_ros.resources import resource
 
 Part = Literal["teacher", "enet", "fcn", "pen", "detector", "refiners"]
@@ -84,9 +85,10 @@ class Teaching(Strict):
 class Recipe(Strict):
     format_version: Literal[1] = 1
     name: str
+    terms: tuple[str, ...] = ()  # Of its data. The model also inherits those of `start_from`.
     classes: tuple[SemanticClass, ...] = Field(min_length=2, max_length=255)
     architecture: Architecture = Architecture()
-    working_sizes: tuple[tuple[Side, Side], ...] = Field(
+    working_sizes: tuple[tuple[int, int], ...] = Field(
         default=Manifest.model_fields["working_sizes"].default, min_length=1
     )
     hierarchy: tuple[tuple[str, ...], ...] = ()
@@ -139,7 +141,8 @@ class Recipe(Strict):
             raise DataError(f"{path} is not a valid recipe. {cause}") from None
 
     def manifest(self) -> Manifest:
-        return Manifest(**self.model_dump(include={"name", "classes", "architecture", "working_sizes", "hierarchy"}))
+        shared = {"name", "terms", "classes", "architecture", "working_sizes", "hierarchy"}
+        return Manifest(**self.model_dump(include=shared))
 
 
 class _Loader(yaml.SafeLoader):

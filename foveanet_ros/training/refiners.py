@@ -8,10 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from foveanet_ros.model.eager import EagerPipeline
+from foveanet_ros.model.graphs import modes
 from foveanet_ros.model.layers import resize
-from foveanet_ros.pipeline import STEPS
 from foveanet_ros.runtime.processor import processor
-from foveanet_ros.settings import Mode
 from foveanet_ros.training.augment import vary
 from foveanet_ros.training.crops import Crop, cut, pick
 from foveanet_ros.training.frames import Frames
@@ -29,6 +28,7 @@ class RefinersStage(TrainingStage):
 
     def prepare(self) -> nn.Module:
         self.network.eval()
+        self.modes = list(modes(self.network))
         # The frozen networks are most of a step's time, and in the node they run in half precision too.
         has_bf16 = self.worker.mixed_precision if self.worker.device.type == "cuda" else processor()[1]
         self.half = torch.bfloat16 if has_bf16 and self.recipe.mixed_precision else None
@@ -39,7 +39,8 @@ class RefinersStage(TrainingStage):
         with torch.no_grad():
             surveys = [self._survey(frames, SURVEYED, _RAW) for frames in self.splits]
         self.iou = {
-            mode: class_iou(torch.stack([one[mode, "raw"] for one in surveys]).sum(0)).nan_to_num(0.5) for mode in STEPS
+            mode: class_iou(torch.stack([one[mode, "raw"] for one in surveys]).sum(0)).nan_to_num(0.5)
+            for mode in self.modes
         }
         return self.network.refiners
 
@@ -71,7 +72,7 @@ class RefinersStage(TrainingStage):
                 found, invented = ((guess * part).mean((0, 2, 3)) for part in (truth, 1 - truth))
                 missed, iou = truth.mean((0, 2, 3)) - found, self.iou[mode]
                 total = total + ((missed + iou * invented) * iou / (shares + 1e-3)).mean()
-        return total / (len(STEPS) * self.plan.batch)
+        return total / (len(self.modes) * self.plan.batch)
 
     def validate(self) -> Figures:
         return {
@@ -81,9 +82,9 @@ class RefinersStage(TrainingStage):
             for (mode, method), confusion in self._survey(frames, VALIDATED, _RAW | self.methods).items()
         }
 
-    def _survey(self, frames: Frames, count: int, methods: Mapping[str, str]) -> dict[tuple[Mode, str], Tensor]:
+    def _survey(self, frames: Frames, count: int, methods: Mapping[str, str]) -> dict[tuple[str, str], Tensor]:
         """A confusion matrix for each mode and method, over frames spread across the split."""
-        confusions: dict[tuple[Mode, str], Tensor] = {}
+        confusions: dict[tuple[str, str], Tensor] = {}
         for index in np.unique(np.linspace(0, len(frames) - 1, count).astype(int)).tolist():
             planes = frames.planes([index])[0][None]
             for key, (scores, truth) in self._run(planes[:, :3], planes[:, 3:4], methods):
@@ -93,14 +94,14 @@ class RefinersStage(TrainingStage):
 
     def _run(
         self, pixels: Tensor, labels: Tensor, methods: Mapping[str, str]
-    ) -> Iterator[tuple[tuple[Mode, str], tuple[Tensor, Tensor]]]:
+    ) -> Iterator[tuple[tuple[str, str], tuple[Tensor, Tensor]]]:
         """The node's own pipeline on one frame: each method's scores at stride 2, and the truth."""
         layout = self.view.layout(pixels.shape[3], pixels.shape[2])
         height, width = layout.content_height // 2, layout.content_width // 2
         truth = (
             F.interpolate(labels.float(), (height, width), mode="nearest-exact") == self.classes[:, None, None]
         ).float()
-        for mode in STEPS:
+        for mode in self.modes:
             pipeline = EagerPipeline(self.network, layout, mode, half=self.half).to(self.worker.device)
             tensors = pipeline.tensors(pixels.permute(0, 2, 3, 1), list(methods.values()))
             for method, name in methods.items():

@@ -11,8 +11,8 @@ from pydantic import Field, ValidationError
 
 from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.errors import FoveaNetError, describe
-from foveanet_ros.manifest import Strict
 from foveanet_ros.model.network import FoveaNet
+from foveanet_ros.records import Strict
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.loop import Loop
 from foveanet_ros.training.recipe import Recipe, StageSettings

@@ -25,8 +25,11 @@ def from_timm(what: str, remedy: str) -> Iterator[None]:
 def starting_network(recipe: Recipe) -> FoveaNet:
     manifest = recipe.manifest()
     if recipe.start_from in ("pretrained", "random"):
-        with from_timm(manifest.architecture.backbone, "Name a model with stages at strides 4 to 32, like resnet34."):
-            return FoveaNet(manifest, pretrained=recipe.start_from == "pretrained")
+        backbone, pretrained = recipe.architecture.backbone, recipe.start_from == "pretrained"
+        start = f"timm's pretrained {backbone}" if pretrained else "random weights"
+        manifest = manifest.model_copy(update={"origin": (_origin(recipe, start),)})
+        with from_timm(backbone, "Name a model with stages at strides 4 to 32, like resnet34."):
+            return FoveaNet(manifest, pretrained)
     folder = model_folder(None if recipe.start_from == "shipped" else Path(recipe.start_from))
     donor = FoveaNet.load(folder)
     if donor.manifest.architecture != manifest.architecture:
@@ -34,7 +37,7 @@ def starting_network(recipe: Recipe) -> FoveaNet:
             f"{folder} has another architecture than the recipe ({donor.manifest.architecture}). "
             "Make them the same, or start from `pretrained`."
         )
-    network = FoveaNet(manifest)
+    network = FoveaNet(manifest.derived_from(donor.manifest, _origin(recipe, donor.manifest.name)))
     own, given = network.state_dict(), donor.state_dict()
     if _meaning(donor.manifest) != _meaning(manifest):
         logger.info("The classes differ from those of %s, so the last layers and the refiners start afresh.", folder)
@@ -43,6 +46,10 @@ def starting_network(recipe: Recipe) -> FoveaNet:
         given = {key: value for key, value in given.items() if not key.startswith("refiners.")}
     network.load_state_dict(own | given)
     return network
+
+
+def _origin(recipe: Recipe, start: str) -> str:
+    return f"{recipe.name} was trained on {', '.join(recipe.data)}, starting from {start}."
 
 
 def _meaning(manifest: Manifest) -> list[tuple[str, bool]]:

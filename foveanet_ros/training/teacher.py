@@ -11,8 +11,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from foveanet_ros.errors import ModelError
-from foveanet_ros.manifest import Manifest, Strict
+from foveanet_ros.manifest import Manifest
 from foveanet_ros.model.layers import conv_bn_relu, resize
+from foveanet_ros.records import Strict
 from foveanet_ros.training.parsing import ParsingStage
 from foveanet_ros.training.recipe import Teaching
 from foveanet_ros.training.start import from_timm

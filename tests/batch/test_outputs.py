@@ -10,7 +10,7 @@ from PIL import Image
 from rosbags.interfaces import QosDurability
 from rosbags.rosbag2 import Reader
 
-from foveanet_ros import IGNORED, Segmenter, Settings
+from foveanet_ros import IGNORED, Observation, Segmenter, Settings
 from foveanet_ros.batch.sinks import camera_names
 from foveanet_ros.media.video import Video
 from foveanet_ros.topics import TOPICS
@@ -90,7 +90,7 @@ def test_a_video_gives_masks_a_steady_fovea_and_an_overlay(tmp_path, segment, se
     video = write_video(tmp_path / "Dash cam.MOV", drive, times, rotation=-90)
     assert segment(video) == 0
     folder = segment.out / "videos/Dash cam"
-    expected = in_sequence(segmenter, [stamped.frame for stamped in Video(video).frames()])
+    expected = in_sequence(segmenter, [Observation(one.frame, one.stamp) for one in Video(video).frames()])
     masks = [read_png(file) for file in sorted((folder / "masks").iterdir())]
     assert np.array_equal(masks, [result.refined for result in expected])
     assert read_windows(folder / "fovea.csv") == [astuple(result.fovea)[:4] for result in expected]
@@ -138,7 +138,8 @@ def test_a_bag_can_hold_every_topic_of_the_node_and_latches_the_classes(tmp_path
     more = [f"--also={name}" for name in TOPICS if name not in ("segmentation", "segmentation_refined", "fovea")]
     assert segment(write_bag(tmp_path / "drive", [entry(0, drive[0])]), *more) == 0
     topics = read_bag(segment.out / "bags/drive")
-    assert set(topics) == {"/foveanet/classes", *(f"/foveanet/camera/{name}" for name in TOPICS)}
+    uncalibrated = [name for name, topic in TOPICS.items() if not topic.needs_camera]
+    assert set(topics) == {"/foveanet/classes", *(f"/foveanet/camera/{name}" for name in uncalibrated)}
     ((_, classes),) = topics["/foveanet/classes"]
     assert [item.name for item in classes.classes] == [item.name for item in segmenter.manifest.classes]
     with Reader(segment.out / "bags/drive") as reader:

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from foveanet_ros import geometry
+from foveanet_ros.fovea_tracker import FoveaTracker, place_around
 from foveanet_ros.layout import Layout
 from foveanet_ros.model import fovea, pixels
 from foveanet_ros.model.detector import best_boxes
@@ -13,9 +14,11 @@ SIZES = [(960, 720), (1512, 456), (720, 960)]
 any_camera = pytest.mark.parametrize("camera", [(960, 720), (641, 431), (1920, 1080), (1242, 375), (500, 900)])
 
 
-def locate(heat, layout, **anchor):
+def locate(heat, layout, anchor=None):
     visible = torch.from_numpy(geometry.ego_tensors(None, layout)["visible"])
-    return fovea.locate(heat, visible, torch.from_numpy(geometry.anchor(layout, **anchor)), layout)
+    return fovea.locate(
+        heat, visible, torch.from_numpy(FoveaTracker().anchors()["anchor"] if anchor is None else anchor), layout
+    )
 
 
 def hill(x, y):
@@ -39,9 +42,12 @@ def test_the_window_rests_in_the_centre_ignores_jitter_follows_a_move_and_obeys_
     layout = Layout.fit(960, 720, SIZES)
     assert locate(torch.zeros(1, 1, 90, 120), layout)[0, :2].tolist() == [0.25, 0.25]
     first = locate(hill(50, 45), layout).numpy()
-    assert np.array_equal(locate(hill(51, 45), layout, previous=first)[0, :2], first[0, :2])
-    assert locate(hill(80, 45), layout, previous=first)[0, 0] == pytest.approx(80 / 120 - 0.25, abs=0.03)
-    assert locate(hill(50, 45), layout, aim=(5000, 270))[0, :2].tolist() == [0.5, 0.125]
+    tracker = FoveaTracker()
+    tracker.nominate(0, first)
+    prior, aimed = tracker.anchors()["prior"], tracker.anchors(aim=place_around(5, 0.375))["anchor"]
+    assert np.array_equal(locate(hill(51, 45), layout, prior)[0, :2], first[0, :2])
+    assert locate(hill(80, 45), layout, prior)[0, 0] == pytest.approx(80 / 120 - 0.25, abs=0.03)
+    assert locate(hill(50, 45), layout, aimed)[0, :2].tolist() == [0.5, 0.125]
 
 
 @any_camera

@@ -8,7 +8,7 @@ RATE = 30
 
 def drive(seconds, accurate, fast=lambda now: 0.02):
     """The mode of each frame, given each path's time for a frame and a deadline of 0.1 s."""
-    governor, modes = Governor(0.1), []
+    governor, modes = Governor(["accurate", "fast"], 0.1), []
     for frame in range(seconds * RATE):
         now = frame / RATE
         modes.append(governor.mode)
@@ -45,3 +45,12 @@ def test_times_that_straddle_the_deadline_do_not_make_it_flap():
 
 def test_it_does_not_try_the_accurate_path_while_the_fast_one_is_late():
     assert changes(drive(120, lambda now: 0.3, fast=lambda now: 0.2)) == 1
+
+
+def test_it_settles_on_the_best_of_three_modes_that_fits():
+    times, governor, modes = {"best": 0.3, "good": 0.08, "quick": 0.02}, Governor(["best", "good", "quick"], 0.1), []
+    for frame in range(300 * RATE):
+        modes.append(governor.mode)
+        governor.record(times[governor.mode], 1000 + frame / RATE)
+    assert "quick" not in modes
+    assert modes.count("best") <= 3 + 4 + 300 / LONGEST_WAIT

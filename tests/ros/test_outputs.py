@@ -49,7 +49,8 @@ def aim_at(probe, camera, publisher, street, target):
 
 def test_every_topic_carries_the_frames_header_and_the_librarys_result(probe, node, bridge, street, tiny_model):
     camera = probe.camera(node)
-    got = dict(zip(TOPICS, camera.segment(street, *TOPICS), strict=True))
+    names = [name for name, topic in TOPICS.items() if not topic.needs_camera]
+    got = dict(zip(names, camera.segment(street, *names), strict=True))
     with Segmenter(Settings(model=tiny_model, backend="cpu", precision="fp32")) as segmenter:
         expected = segmenter.segment(street, set().union(*(topic.needs for topic in TOPICS.values())))
         classes = segmenter.manifest.classes
@@ -93,7 +94,7 @@ def test_a_late_subscriber_gets_the_classes(probe, node, tiny_model):
 
 def test_only_what_has_a_subscriber_is_computed(probe, node, street):
     def asked():
-        return [line.split()[2:] for line in node.log[start:].splitlines() if line.startswith("asked for")]
+        return [line.split()[2:] for line in node.log[start:].splitlines() if line.startswith("asked for ")]
 
     camera = probe.camera(node)
     probe.wait(lambda: not any(probe.node.count_subscribers(f"/foveanet/camera/{name}") for name in TOPICS))
@@ -162,6 +163,17 @@ def test_nothing_stale_survives_a_jump_back_in_time(probe, node, street):
     camera.step(street[::-1].copy())
     again = camera.step(street, "fovea", "segmentation", stamp=(0, 5))
     assert (again[0].roi, again[1].data) == (first[0].roi, first[1].data)
+
+
+def test_a_stamp_that_is_slightly_early_keeps_the_aim(probe, node, street):
+    camera, aim = probe.camera(node, "aimed"), probe.publisher("/foveanet/aimed/aim", AIM)
+    camera.segment(street, "fovea")
+    aim_at(probe, camera, aim, street, (235, 65))
+    probe.node.destroy_publisher(aim)
+    camera.status()  # The last aim has arrived by now.
+    stamp = camera.step(street, "fovea").header.stamp
+    early = camera.step(street, "fovea", stamp=(stamp.sec, stamp.nanosec - 1_000_000))
+    assert centre(early) == pytest.approx((235, 65), abs=4)
 
 
 def test_a_calibration_gives_a_sibling_camera_info_and_the_foveas_frustum(probe, node, street):

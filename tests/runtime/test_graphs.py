@@ -6,8 +6,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from foveanet_ros import Output, Segmenter, Settings
-from foveanet_ros.manifest import model_folder
-from foveanet_ros.pipeline import STEPS
+from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.runtime.builder import Order, build, for_tensorrt
 from foveanet_ros.runtime.cpu_rewrites import enlarge_by_rows, sign_by_comparing
 from foveanet_ros.runtime.graph import Stage
@@ -21,7 +20,8 @@ TENSORRT_8_6 = set(
     PRelu Pad QuantizeLinear Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize Sigmoid Sign
     Slice Softmax Split Sqrt Sub TopK Transpose Unsqueeze Where""".split()  # noqa: SIM905
 )
-GRAPHS = sorted({step.graph for steps in STEPS.values() for step in steps})
+MODES = Manifest.load(model_folder(None)).modes
+GRAPHS = sorted({step.graph for mode in MODES.values() for step in mode.steps})
 QUANTISED = ["coarse", "detector", "fovea", "pen"]
 each_engine = pytest.mark.parametrize(
     ("name", "precision"), [(name, "fp16") for name in GRAPHS] + [(name, "int8") for name in QUANTISED]
@@ -32,7 +32,7 @@ each_engine = pytest.mark.parametrize(
 def stages():
     """At a camera size that needs scaling and padding."""
     segmenter = Segmenter(Settings(backend="cpu"))
-    plans = [segmenter.plan(segmenter.layout(2900, 1800), mode) for mode in STEPS]
+    plans = [segmenter.plan(segmenter.layout(2900, 1800), mode) for mode in MODES]
     return {step.graph: stage for plan in plans for step, stage in plan.stages.items()}
 
 
@@ -54,7 +54,7 @@ def test_each_graph_builds_without_a_gpu(stages, name, precision):
 
 
 @pytest.mark.parametrize("half", [False, True])
-@pytest.mark.parametrize("mode", STEPS)
+@pytest.mark.parametrize("mode", MODES)
 def test_simplified_graphs_give_the_same_masks(tiny_model, monkeypatch, mode, half):
     def segment():
         settings = Settings(model=tiny_model, backend="cpu", precision="fp32", mode=mode)

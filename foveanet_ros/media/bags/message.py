@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
+from rosbags.interfaces import Nodetype
 from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
@@ -35,7 +37,26 @@ def message_types() -> Typestore:
 
 
 def make(type_name: str, /, **fields: Any) -> Any:
-    return message_types().types[type_name](**fields)
+    """`topics.Make` for bags. As in rclpy, a field that is left out is zero or empty, and numbers may be a list."""
+    values = {}
+    for name, description in message_types().fielddefs[type_name][1]:
+        values[name] = _value(description, fields.pop(name, None))
+    return message_types().types[type_name](**values, **fields)
+
+
+def _value(description: Any, given: Any) -> Any:
+    kind, details = description
+    if kind == Nodetype.NAME:
+        return make(details) if given is None else given
+    if kind == Nodetype.BASE:
+        return {"string": "", "bool": False}.get(details[0], 0) if given is None else given
+    element, length = details
+    if given is None:
+        given = [_value(element, None) for _ in range(length)] if kind == Nodetype.ARRAY else []
+    holds_numbers = element[0] == Nodetype.BASE and element[1][0] != "string"
+    if holds_numbers and not isinstance(given, np.ndarray):
+        return np.array(given, {"byte": "uint8", "char": "uint8"}.get(element[1][0], element[1][0]))
+    return given
 
 
 @dataclass(frozen=True)
