@@ -77,3 +77,9 @@ def test_rosdep_and_the_documented_pip_line_cover_every_dependency():
     covered = {*re.findall(r"[\w.-]+", pip_line), *(pip_names.get(name, name) for name in from_rosdep)}
     needed = {re.match(r"[\w.-]+", line)[0] for line in requires("foveanet_ros") if "extra ==" not in line}
     assert needed <= covered
+
+
+def test_rosdep_brings_every_command_that_the_docs_use():
+    docs = "".join(page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    needed = {"python3-pip", *(f"ros2{verb}" for verb in re.findall(r"\bros2 ([a-z]+)", docs))}
+    assert needed <= set(re.findall(r"<exec_depend>(.*)<", (ROOT / "package.xml").read_text(encoding="utf-8")))

@@ -7,6 +7,7 @@ import pytest
 
 from foveanet_ros.ros import dds
 
+OLD, NEW = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
 LOOPBACK_ONLY = ("unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
 
 
@@ -30,6 +31,34 @@ def test_the_default_profile_reaches_other_hosts_unless_ros_is_kept_local():
     assert profiles(dds.large_frame_settings({"ROS_LOCALHOST_ONLY": "1"})) == {"fastdds_loopback.xml"}
 
 
+@pytest.mark.parametrize(
+    ("distro", "variables", "profile"),
+    [
+        ("humble", {"ROS_LOCALHOST_ONLY": "1"}, "loopback"),
+        ("humble", {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}, "large_frames"),
+        ("jazzy", {"ROS_LOCALHOST_ONLY": "1"}, "loopback"),
+        ("jazzy", {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}, "loopback"),
+        ("kilted", {"ROS_LOCALHOST_ONLY": "1"}, "large_frames"),
+        ("kilted", {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}, "loopback"),
+        ("kilted", {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_STATIC_PEERS": "localhost"}, "large_frames"),
+    ],
+)
+def test_the_node_reaches_as_far_as_the_rest_of_its_distribution(distro, variables, profile):
+    assert profiles(dds.large_frame_settings({"ROS_DISTRO": distro, **variables})) == {f"fastdds_{profile}.xml"}
+
+
+@pytest.mark.parametrize(("distro", "name"), [("humble", OLD), ("jazzy", OLD), ("kilted", NEW), ("rolling", NEW)])
+def test_each_distribution_gets_the_variable_that_it_reads_without_a_warning(distro, name, monkeypatch):
+    monkeypatch.setenv("ROS_DISTRO", distro)
+    for environment in (dds.large_frame_settings({"ROS_DISTRO": distro}), dds.loopback_environment()):
+        assert environment.keys() & {OLD, NEW} == {name}
+
+
+def test_a_variable_that_the_distribution_ignores_is_no_profile():
+    assert dds.own_profile({"ROS_DISTRO": "jazzy", NEW: "mine.xml"}) is None
+    assert dds.own_profile({"ROS_DISTRO": "kilted", OLD: "mine.xml"}) == Path("mine.xml")
+
+
 @pytest.mark.parametrize("name", [*dds.PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS"])
 def test_the_users_own_transports_stay(name):
     assert dds.large_frame_settings({name: "mine"}) == dds.MALLOC
@@ -45,9 +74,7 @@ def test_the_demo_stays_on_loopback_whatever_the_shell_says(monkeypatch):
     monkeypatch.setenv("ROS_STATIC_PEERS", "localhost")
     monkeypatch.setenv(dds.PROFILE_VARIABLES[0], "mine.xml")
     environment = dds.loopback_environment()
-    assert (
-        environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "SYSTEM_DEFAULT"
-    )  # So that only the profile's transports exist.
+    assert environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "SYSTEM_DEFAULT"  # Leaves only the profile's transports.
     assert "ROS_STATIC_PEERS" not in environment
     assert profiles(environment) == {"fastdds_loopback.xml"}
 
@@ -62,7 +89,8 @@ def vehicle(ros):
     """What the launch files set up, in a network namespace that has nothing but loopback."""
     if subprocess.run(["env", *LOOPBACK_ONLY, "true"], capture_output=True).returncode:
         pytest.skip("needs unshare, ip, and the right to make a network namespace")
-    environment = os.environ | dds.large_frame_settings({}) | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}
+    settings = dds.large_frame_settings({"ROS_DISTRO": os.environ.get("ROS_DISTRO", "")})
+    environment = os.environ | settings | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}
     return {"wrapper": LOOPBACK_ONLY, "environment": environment}
 
 
