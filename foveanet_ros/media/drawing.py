@@ -35,10 +35,12 @@ def overlay(frame: Frame, mask: Pixels, classes: Sequence[SemanticClass], fovea:
 
 
 def heat_overlay(frame: Frame, heatmap: NDArray[np.float32]) -> Pixels:
-    """The heatmap over the frame, from dark at this frame's nearest to bright at its farthest."""
-    levels = cv2.normalize(heatmap, np.empty(heatmap.shape, np.uint8), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-    colors = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
-    return cast(Pixels, cv2.addWeighted(frame.rgb(), 0.35, colors, 0.65, 0))
+    """The heatmap over the frame, from blue at this frame's nearest to yellow at its farthest."""
+    # Scores fall with an object's area, so their root follows its distance. Otherwise nearly all would be one colour.
+    distances = np.sqrt(np.maximum(heatmap, 0))
+    levels = cv2.normalize(distances, np.empty(heatmap.shape, np.uint8), 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    colors = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_PLASMA), cv2.COLOR_BGR2RGB)
+    return cast(Pixels, cv2.addWeighted(frame.rgb(), 0.6, colors, 0.6, 0))
 
 
 def _draw_legend(picture: Pixels, classes: Sequence[SemanticClass]) -> None:

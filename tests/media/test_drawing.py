@@ -39,7 +39,14 @@ def test_a_picture_too_small_for_a_legend_has_none(width, height):
     assert (overlay(grey(width, height), np.zeros((height, width), np.uint8), CLASSES) == (150, 50, 55)).all()
 
 
-def test_far_is_brighter_than_near_and_a_flat_heatmap_is_dark():
+def test_far_is_brighter_than_near_and_a_flat_heatmap_is_all_near():
     picture = heat_overlay(grey(3, 1), np.array([[0.1, 0.2, 0.3]], np.float32)).sum(axis=2)[0]
     assert picture[0] < picture[1] < picture[2]
     assert (heat_overlay(grey(3, 1), np.ones((1, 3), np.float32)).sum(axis=2) == picture[0]).all()
+
+
+def test_a_few_far_pixels_leave_the_scene_bright_and_the_middle_distance_apart():
+    heatmap = np.array([[0.0, 0.03, 0.6]], np.float32)  # On a street, nine scores in ten are below 0.03.
+    near, middle, _ = heat_overlay(grey(3, 1), heatmap)[0].astype(int)
+    assert near.mean() > 80
+    assert np.abs(middle - near).max() > 40
