@@ -1,21 +1,19 @@
 """Runs the node on live cameras. It fails, and says why, if TensorRT cannot run."""
 
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument
 
 from foveanet_ros.ros.dds import large_frame_settings
-from foveanet_ros.ros.launching import declare_settings, foveanet_node
+from foveanet_ros.ros.launching import declare_settings, foveanet_node, isolated_launch
 from launch import Action, LaunchContext, LaunchDescription
 
 
 def generate_launch_description() -> LaunchDescription:
     topic = "The one camera's Image or CompressedImage topic. For several cameras, use params_file."
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument("topic", default_value="", description=topic),
-            *declare_settings(backend="tensorrt"),
-            OpaqueFunction(function=start),
-        ]
-    )
+    arguments = [
+        DeclareLaunchArgument("topic", default_value="", description=topic),
+        *declare_settings(backend="tensorrt"),
+    ]
+    return isolated_launch(arguments, start)
 
 
 def start(context: LaunchContext) -> list[Action]:

@@ -34,6 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    try:
+        return _play(arguments)
+    except KeyboardInterrupt:  # How a loop ends, and how a launch stops us. It takes any other status for a crash.
+        return 0
+
+
+def _play(arguments: argparse.Namespace) -> int:
     recording = open_recording(arguments.input, arguments.topic, arguments.frame_rate)
     if len(arguments.topic) > 1 and kind_of(arguments.input) != "bag":
         raise FoveaNetError(f"{arguments.input} has one camera, so give --topic once.")

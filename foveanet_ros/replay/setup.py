@@ -1,21 +1,18 @@
 """How the node, RViz and a player are set up for one recording. The replay launch file and the demo share it."""
 
-import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from foveanet_ros.batch.sinks import camera_names
-from foveanet_ros.media.bags.reader import Bag, bag_files
+from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.recording import ONLY_CAMERA, Recording, StampedFrame
 from foveanet_ros.resources import resource
 
 DEFAULT_TOPIC = f"/{ONLY_CAMERA}/image_raw"
 PATIENCE = 900.0  # Seconds to wait for one mask: enough for the node to build its engines.
-_STORAGE_PLUGINS = {".mcap": ("mcap", "rosbag2_storage_mcap"), ".db3": ("sqlite3", "rosbag2_storage_default_plugins")}
 
 
 def ros_name(topic: str) -> str:
@@ -60,20 +57,6 @@ def write_rviz_config(recording: Recording, folder: Path) -> Path:
     return path
 
 
-def rosbag2_command(recording: Recording, is_installed: Callable[[str], bool]) -> list[str] | None:
-    """None unless `ros2 bag play` can play all of it, with the ROS packages at hand, and writes nothing beside it."""
-    if not isinstance(recording, Bag):
-        return None
-    storage, package = _STORAGE_PLUGINS.get(bag_files(recording.path)[0].suffix, ("", ""))
-    if not (storage and is_installed("ros2bag") and is_installed(package)) or next(recording.messages(()), None):
-        return None
-    humble, metadata = os.environ.get("ROS_DISTRO") == "humble", recording.path / "metadata.yaml"
-    if metadata.is_file():
-        if humble and yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]["version"] > 8:
-            return None
-    elif humble or recording.path.is_dir():
-        return None
-    # Recorded outputs would mix with the node's, and a recorded clock would fight the player's.
-    topics = [topic for topic in recording.topics if topic != "/clock" and not topic.startswith("/foveanet/")]
-    options = ["--storage", storage, "--disable-keyboard-controls", "--topics", *topics]
-    return ["ros2", "bag", "play", str(recording.path.absolute()), *options]
+def rviz_needs_clock(recording: Recording) -> bool:
+    """On simulated time RViz is reset, and goes blank, at each loop. Only transforms that move need that reset."""
+    return isinstance(recording, Bag) and "/tf" in map(ros_name, recording.topics)

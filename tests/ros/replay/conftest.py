@@ -34,7 +34,7 @@ def folder(tmp_path):
 def write_bag(tmp_path):
     """`write_bag({topic: pictures})`, at 10 Hz. None stands for a truncated frame. It also has a topic of commands."""
 
-    def write(cameras):
+    def write(cameras, others=None):
         with BagWriter(tmp_path / "bag") as bag:
             for topic, pictures in cameras.items():
                 for index, picture in enumerate(pictures):
@@ -46,6 +46,8 @@ def write_bag(tmp_path):
                         fields["data"] = np.zeros(7, np.uint8)
                     bag.record(topic, time, make(IMAGE, header=header, **fields))
             bag.record("/brake", START, make("std_msgs/msg/Bool", data=False))
+            for topic, message in (others or {}).items():
+                bag.record(topic, START, message)
         return tmp_path / "bag"
 
     return write

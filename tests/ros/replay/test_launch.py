@@ -9,7 +9,7 @@ import psutil
 import pytest
 import yaml
 
-from foveanet_ros.ros.dds import MALLOC, PROFILE_VARIABLES
+from foveanet_ros.ros.dds import MALLOC, profile_variables
 
 pytestmark = pytest.mark.skipif(not (find_spec("launch_ros") and shutil.which("ros2")), reason="needs launch_ros")
 INFO = "foveanet_ros/msg/FrameInfo"
@@ -44,9 +44,31 @@ def test_the_vehicles_arguments_win_over_its_parameter_file(key, launch, folder,
 
     assert (infos[0].mode, infos[0].backend) == ("fast", "cpu")
     (node,) = psutil.Process(vehicle.pid).children()
-    assert node.environ().items() >= {**MALLOC, **{name: os.environ[name] for name in PROFILE_VARIABLES}}.items()
+    profile = {name: os.environ[name] for name in profile_variables(os.environ)}
+    assert node.environ().items() >= (MALLOC | profile).items()
     os.killpg(vehicle.pid, signal.SIGINT)
     assert vehicle.finish() == 0
+
+
+def test_an_include_takes_only_what_it_is_passed_and_leaves_nothing_behind(tiny_model, tmp_path, start, probe):
+    parent = tmp_path / "robot.launch.xml"
+    parent.write_text(
+        f"""<launch>
+          <arg name="mode" default="simulation"/>
+          <arg name="params_file" default="navigation.yaml"/>
+          <arg name="backend" default="gazebo"/>
+          <include file="$(find-pkg-share foveanet_ros)/launch/vehicle.launch.py">
+            <arg name="backend" value="cpu"/>
+            <arg name="model" value="{tiny_model}"/>
+          </include>
+          <arg name="precision" default="double"/>
+          <log message="The robot has $(var mode), $(var topic) and $(var precision)."/>
+        </launch>"""
+    )
+    robot = start("ros2", "launch", parent, "topic:=/scan")
+    probe.wait(lambda: "Segmenting" in robot.output or robot.poll() is not None)
+    assert "Segmenting /camera/image_raw in mode accurate." in robot.output
+    assert "The robot has simulation, /scan and double." in robot.output
 
 
 @pytest.mark.parametrize(

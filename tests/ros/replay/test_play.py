@@ -41,7 +41,7 @@ def test_a_video_loops_on_its_own_clock_until_ctrl_c(frames, tmp_path, start, su
 
     assert [nanoseconds(image.header.stamp) / SECOND for image in images[:6]] == [0, 0.1, 0.2] * 2
     assert all(0 <= nanoseconds(tick.clock) <= 0.2 * SECOND for tick in clock)
-    assert player.finish() == 130
+    assert player.finish() == 0  # A launch would report any other as an error.
     assert "Traceback" not in player.output
 
 
