@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+import onnx
 
 from foveanet_ros.errors import BackendError
 from foveanet_ros.pipeline import Step, phases_for, steps_for
@@ -46,25 +47,32 @@ class CpuRuntime:
         """Shared between cameras, for as long as one of them holds it."""
         with self._lock:
             if (compiled := self._compiled.get(stage)) is None:
-                options = {
-                    "INFERENCE_PRECISION_HINT": "f32" if stage.precision(self._precision) == "fp32" else self._half,
-                    "ENABLE_CPU_PINNING": False,  # The cores are shared with decoding, DDS and other nodes.
-                    "ENABLE_HYPER_THREADING": True,
-                }
-                compiled = self._compiled[stage] = self._core.compile_model(self._read(stage), "CPU", options)
+                half = stage.precision(self._precision) != "fp32"
+                compiled = self._compiled[stage] = self.compile(self._read(stage), half)
             return compiled
+
+    def has_compiled(self, stage: Stage) -> bool:
+        return stage in self._compiled
+
+    def compile(self, model: onnx.ModelProto, half: bool = False) -> Any:
+        options = {
+            "INFERENCE_PRECISION_HINT": self._half if half else "f32",
+            "ENABLE_CPU_PINNING": False,  # The cores are shared with decoding, DDS and other nodes.
+            "ENABLE_HYPER_THREADING": True,
+        }
+        return self._core.compile_model(self._core.read_model(model.SerializeToString()), "CPU", options)
 
     def close(self) -> None:
         """Nothing runs in the background."""
 
-    def _read(self, stage: Stage) -> Any:
+    def _read(self, stage: Stage) -> onnx.ModelProto:
         if stage.precision(self._precision) == "int8":
             model = quantise(stage, unsigned=True)
         elif stage.is_network:
             model = sign_by_comparing(stage.to_onnx())
         else:  # OpenVINO folds a network well by itself, but it would resize a picture to the size that it already has.
             model = enlarge_by_rows(simplify(stage.to_onnx(), half=False))
-        return self._core.read_model(model.SerializeToString())
+        return model
 
 
 class CpuProgram:
@@ -78,7 +86,9 @@ class CpuProgram:
         with _reported():
             for step in steps_for(frozenset().union(*requests), self._plan.steps):
                 if step not in self._loaded:
-                    compiled = self._runtime.compiled(self._plan.stages[step])
+                    stage = self._plan.stages[step]
+                    is_new_network = stage.is_network and not self._runtime.has_compiled(stage)
+                    compiled = self._runtime.compiled(stage)
                     request = compiled.create_infer_request()
                     self._arrays |= {name: np.empty(*self._plan.tensors[name]) for name in step.outputs}
                     for names, attach in (
@@ -89,7 +99,8 @@ class CpuProgram:
                             attach(index, openvino.Tensor(self._arrays[name], shared_memory=True))
                     self._loaded[step] = compiled, request
                     self._run(step)  # Compiling and the first run leave more behind than a frame needs.
-                    gc.collect()
+                    if is_new_network:  # A collection is slow, and only these leave much for it.
+                        gc.collect()
                     heap.trim()
 
     def run(self, requests: Requests) -> Iterator[Arrays]:

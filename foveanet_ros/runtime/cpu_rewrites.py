@@ -22,7 +22,7 @@ def sign_by_comparing(model: onnx.ModelProto) -> onnx.ModelProto:
             helper.make_node("Where", [f"{name}.positive", f"{name}.plus", f"{name}.zero"], [f"{name}.step"]),
             helper.make_node("Where", [f"{name}.negative", f"{name}.minus", f"{name}.step"], [name]),
         ]
-    return _with_nodes(model, nodes)
+    return with_nodes(model, nodes)
 
 
 def enlarge_by_rows(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -56,10 +56,10 @@ def enlarge_by_rows(model: onnx.ModelProto) -> onnx.ModelProto:
             nodes.append(helper.make_node("Gather", [f"{name}.wide", side], [f"{side}.rows"], axis=2))
             nodes.append(helper.make_node("Mul", [f"{side}.rows", f"{side}.share"], [f"{side}.part"]))
         nodes.append(helper.make_node("Add", [f"{name}.above.part", f"{name}.below.part"], [name]))
-    return _with_nodes(model, nodes)
+    return with_nodes(model, nodes)
 
 
-def _with_nodes(model: onnx.ModelProto, nodes: list[NodeProto]) -> onnx.ModelProto:
+def with_nodes(model: onnx.ModelProto, nodes: list[NodeProto]) -> onnx.ModelProto:
     del model.graph.node[:]
     model.graph.node.extend(nodes)
     return model
