@@ -19,7 +19,7 @@ RIVALRY = 2.0  # The higher, the more a thin class's rival is the likeliest broa
 NEVER = -1e3  # The logit of a label that a CRF does not have.
 
 
-def _reduce(scores: Tensor, image: Tensor, visible: Tensor) -> tuple[Tensor, Superpixels]:
+def reduce_scores(scores: Tensor, image: Tensor, visible: Tensor) -> tuple[Tensor, Superpixels]:
     colour = F.avg_pool2d(image, STRIDE)
     colour = 2 * colour - colour.mean(1, keepdim=True)  # Hue parts things more reliably than brightness does.
     superpixels = Superpixels(colour, F.interpolate(visible, scale_factor=2.0), SUPERPIXEL // STRIDE)
@@ -54,7 +54,7 @@ class PlainCRF(nn.Module):
         self.crf = DenseCRFs(1, classes, per_pair=False)
 
     def forward(self, scores: Tensor, image: Tensor, visible: Tensor) -> Tensor:
-        return _correct(scores, -self.crf(*_reduce(scores, image, visible)))
+        return _correct(scores, -self.crf(*reduce_scores(scores, image, visible)))
 
 
 class PerspectiveCRF(nn.Module):
@@ -70,7 +70,7 @@ class PerspectiveCRF(nn.Module):
     def forward(
         self, scores: Tensor, image: Tensor, visible: Tensor, features: Tensor, heat: Tensor, boxes: Tensor
     ) -> Tensor:
-        logits, superpixels = _reduce(scores, image, visible)
+        logits, superpixels = reduce_scores(scores, image, visible)
         position = superpixels.position * (SUPERPIXEL / 8)
         heat = finite(heat).relu()
         pairs = spatial_support(position, finite(boxes), heat + self.heat_offset.exp(), visible, self.floor.exp())
@@ -107,7 +107,7 @@ class HierarchicalInference(nn.Module):
         self.shelter = ThinClassGuard(thin)
 
     def forward(self, scores: Tensor, image: Tensor, visible: Tensor, features: Tensor) -> Tensor:
-        logits, superpixels = _reduce(scores, image, visible)
+        logits, superpixels = reduce_scores(scores, image, visible)
         unary = -(superpixels.splat(logits.softmax(1)) @ self.in_category.t() + 1e-4).log()
         weights = mrf.edge_weights(superpixels, self.mrf_strength.exp(), self.mrf_colour_spread.exp())
         category = (-mrf.min_marginals(unary, weights, superpixels)).softmax(2)
