@@ -113,6 +113,10 @@ def _png(mask: Any, _: Segmented) -> Fields:
     return {"format": "mono8; png compressed mono8", "data": cv2.imencode(".png", mask)[1].reshape(-1)}
 
 
+def _image(observation: Observation, _: Segmented) -> Fields:
+    return image_fields(observation.frame.rgb(), "rgb8")
+
+
 def _color(mask: Any, segmented: Segmented) -> Fields:
     return image_fields(drawing.colorize(mask, segmented.manifest.classes), "rgb8")
 
@@ -153,7 +157,7 @@ def _camera_info(observation: Observation, segmented: Segmented) -> Fields:
 def _frustum(fovea: Fovea, segmented: Segmented) -> Fields | None:
     """The fovea as lines in the camera's optical frame."""
     camera, make = cast(CameraModel, segmented.observation.camera), segmented.make
-    if not camera.is_calibrated:
+    if not (camera.is_calibrated and segmented.observation.frame_id):  # RViz logs each marker that it cannot place.
         return None
     left, right = fovea.x, fovea.x + fovea.width
     top, bottom = fovea.y, fovea.y + fovea.height
@@ -186,6 +190,7 @@ TOPICS = {
         Topic("heatmap", IMAGE, Output.HEATMAP, _heatmap),
         Topic("segmentation/compressed", COMPRESSED_IMAGE, Output.MASK, _png),
         Topic("segmentation_refined/compressed", COMPRESSED_IMAGE, Output.REFINED, _png),
+        Topic("image", IMAGE, None, _image),
         Topic("color", IMAGE, Output.MASK, _color),
         Topic("color_refined", IMAGE, Output.REFINED, _color),
         Topic("overlay", IMAGE, Output.MASK, _overlay, extras=(Output.REFINED, Output.FOVEA)),

@@ -48,8 +48,8 @@ def start(context: LaunchContext) -> list[Action]:
     actions = [foveanet_node(context, parameters, environment), player(context, recording, environment)]
     if not is_on(context, "rviz"):
         return actions
-    if not is_installed("rviz2"):
-        return [LogInfo(msg="rviz2 is not installed, so the results are only published."), *actions]
+    if not (is_installed("rviz2") and setup.has_screen(context.environment)):
+        return [LogInfo(msg="There is no rviz2 or no screen, so the results are only published."), *actions]
     config = setup.write_rviz_config(recording, Path(launch_config.log_dir))
     rviz = Node(
         package="rviz2",

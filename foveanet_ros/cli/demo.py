@@ -66,7 +66,7 @@ def _run(arguments: argparse.Namespace, stack: ExitStack) -> int:
     file.write_text(yaml.safe_dump({"foveanet": {"ros__parameters": parameters}}), encoding="utf-8")
     foveanet = stack.enter_context(_process("foveanet_node", "--ros-args", "--params-file", file))
     rviz = None
-    if not arguments.no_rviz and shutil.which("rviz2") and os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+    if not arguments.no_rviz and shutil.which("rviz2") and setup.has_screen(os.environ):
         rviz = stack.enter_context(_process("rviz2", "--display-config", setup.write_rviz_config(recording, scratch)))
 
     def check_node() -> None:

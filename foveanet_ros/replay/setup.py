@@ -1,6 +1,7 @@
 """How the node, RViz and a player are set up for one recording. The replay launch file and the demo share it."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,15 +41,19 @@ def node_parameters(recording: Recording, frame_by_frame: bool) -> dict[str, Any
     return {"cameras": list(cameras), **{f"{name}.topic": topic for name, topic in cameras.items()}, **patience}
 
 
+def has_screen(environment: Mapping[str, str]) -> bool:
+    """Without one, as over SSH, RViz would crash and end the replay."""
+    return bool(environment.get("DISPLAY") or environment.get("WAYLAND_DISPLAY"))
+
+
 def write_rviz_config(recording: Recording, folder: Path) -> Path:
     """The shipped config, turned to the first camera. Its own frame is the fixed one, so no TF tree is needed."""
-    (name, topic), source = next(iter(node_cameras(recording).items())), next(iter(recording.cameras))
+    name, source = next(iter(node_cameras(recording))), next(iter(recording.cameras))
     config = yaml.safe_load((resource("config") / "foveanet.rviz").read_bytes())
     manager = config["Visualization Manager"]
     for display in manager["Displays"]:
         if setting := display.get("Topic"):
-            output = setting["Value"].replace(f"/{ONLY_CAMERA}/", f"/{name}/")
-            setting["Value"] = topic if setting["Value"] == DEFAULT_TOPIC else output
+            setting["Value"] = setting["Value"].replace(f"/{ONLY_CAMERA}/", f"/{name}/")
     frames = (frame for frame in recording.frames() if isinstance(frame, StampedFrame) and frame.camera == source)
     if (first := next(frames, None)) and first.frame_id:
         manager["Global Options"]["Fixed Frame"] = first.frame_id.lstrip("/")

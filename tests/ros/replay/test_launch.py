@@ -85,9 +85,11 @@ def test_a_wrong_argument_is_named(file, arguments, named, launch):
     assert named in launched.output
 
 
-def test_a_folder_replays_in_a_loop(launch, folder, subscribe, probe):
+def test_a_folder_replays_in_a_loop_even_without_a_screen(launch, folder, subscribe, probe):
     infos = subscribe("/foveanet/camera/info", INFO)
-    launch("replay", input=folder, rviz="false", backend="cpu", mode="fast", rate=2)
+    launch(
+        "replay", environment={"DISPLAY": "", "WAYLAND_DISPLAY": ""}, input=folder, backend="cpu", mode="fast", rate=2
+    )
     probe.wait(lambda: len(infos) > 5)
     assert {info.header.stamp.sec for info in infos} == {0}
 

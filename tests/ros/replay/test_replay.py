@@ -16,9 +16,8 @@ def shown_topics(path):
 
 def test_rviz_shows_only_pictures_that_the_node_publishes():
     _, topics = shown_topics(resource("config") / "foveanet.rviz")
-    assert topics.pop("Camera") == setup.DEFAULT_TOPIC
     assert topics.pop("Fovea") == "/foveanet/camera/fovea_marker"
-    assert [TOPICS[topic.removeprefix("/foveanet/camera/")].type for topic in topics.values()] == [IMAGE] * 4
+    assert [TOPICS[topic.removeprefix("/foveanet/camera/")].type for topic in topics.values()] == [IMAGE] * 5
 
 
 def test_the_node_and_rviz_are_turned_to_a_bags_own_topics_and_frame(write_bag, frames, tmp_path):
@@ -29,7 +28,8 @@ def test_the_node_and_rviz_are_turned_to_a_bags_own_topics_and_frame(write_bag, 
         "rear.topic": "/rear/image_rect",
     }
     fixed_frame, topics = shown_topics(setup.write_rviz_config(bag, tmp_path))
-    assert (fixed_frame, topics["Camera"], topics["Mask"]) == ("optical", "/front/image_raw", "/foveanet/front/color")
+    assert fixed_frame == "optical"
+    assert (topics["Camera"], topics["Mask"]) == ("/foveanet/front/image", "/foveanet/front/color")
 
 
 def test_ros_1_names_become_valid():
