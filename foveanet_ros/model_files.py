@@ -27,7 +27,8 @@ def model_files(folder: Path) -> OwnFiles:
 
 def _unrecorded_files(folder: Path) -> list[str]:
     model = ["manifest.json", *(f"{part}.safetensors" for part in _FIRST_PARTS)]
-    if "recipe" in (run := _fields(folder / "run.json")):
+    run = _fields(folder / "run.json")
+    if run.keys() >= {"format_version", "recipe", "finished"}:
         return ["run.json", *model, *(f"{stage}.checkpoint" for stage in run["recipe"]["stages"])]
     manifest = _fields(folder / "manifest.json")
     if manifest.get("format_version") != 1 or "working_sizes" not in manifest:

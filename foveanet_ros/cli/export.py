@@ -25,8 +25,10 @@ def run(arguments: argparse.Namespace) -> int:
     output: Path = arguments.output
     if not is_empty(output) and not arguments.overwrite:
         raise FoveaNetError(f"{output} is not empty. Choose another folder, or pass --overwrite.")
+    own = model_files(output)
+    own.check(own.names)
     network = FoveaNet.load(arguments.source)
-    with model_files(output).writing() as draft:
+    with own.writing() as draft:
         export(network, draft)
         agreement = verify(draft, render(0, 640, 400).image)
     print(f"Wrote {output}. Its masks agree with PyTorch on at least {min(agreement.values()):.2%} of pixels.")

@@ -12,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.model_files import model_files
 from foveanet_ros.training.optimisers import make_optimisers, schedule
 from foveanet_ros.training.stage import Figures, TrainingStage
 
@@ -106,8 +107,8 @@ class Loop:
             state = {name: getattr(self, name) for name in _REMEMBERED}
             state["weights"] = self.stage.learner.state_dict()
             state["optimisers"] = [optimiser.state_dict() for optimiser in self.optimisers]
-            torch.save(state, partial := self.checkpoint.with_suffix(".partial"))
-            partial.replace(self.checkpoint)
+            with model_files(self.checkpoint.parent).writing() as draft:
+                torch.save(state, draft / self.checkpoint.name)
 
     def _resume(self) -> None:
         state = torch.load(self.checkpoint, self.worker.device, weights_only=True)

@@ -12,6 +12,8 @@ from pydantic import Field, ValidationError
 from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.errors import FoveaNetError, describe
 from foveanet_ros.model.network import FoveaNet
+from foveanet_ros.model_files import model_files
+from foveanet_ros.own_files import is_empty
 from foveanet_ros.records import Strict
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.loop import Loop
@@ -47,9 +49,7 @@ class Record(Strict):
     finished: dict[str, StageRecord] = Field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
-        partial = folder / "run.partial"
-        partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        partial.replace(folder / RECORD)
+        model_files(folder).write_text(RECORD, self.model_dump_json(indent=1) + "\n")
 
 
 def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) -> Record:
@@ -66,10 +66,11 @@ def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) 
         splits = _check_data(recipe, plans, root, worker)
         worker.wait()
         if worker.leads:
-            folder.mkdir(parents=True, exist_ok=True)
+            model_files(folder).check(f"{plan.part}.safetensors" for plan in plans.values())
             record.save(folder)
             if not resuming:
-                network.save(folder)
+                with model_files(folder).writing() as draft:
+                    network.save(draft)
         for name, plan in plans.items():
             # Each stage starts from the files, so a run that was interrupted ends as one that was not.
             worker.wait()
@@ -88,6 +89,8 @@ def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) 
 def _run_stage(name: str, stage: TrainingStage, record: Record, folder: Path) -> None:
     loop = Loop(stage, folder / f"{name}.checkpoint", folder / "curves" / name)
     leads = stage.worker.leads
+    if leads:
+        model_files(folder).check([loop.checkpoint.name])
     if leads and loop.step:
         logger.info("%s: resuming from step %d", name, loop.step)
     elif leads:
@@ -96,13 +99,14 @@ def _run_stage(name: str, stage: TrainingStage, record: Record, folder: Path) ->
     if leads:
         loop.save()
         loop.blend_with_start()
-        stage.save(folder)
+        with model_files(folder).writing() as draft:
+            stage.save(draft)
         after = _report(f"{name} after {loop.step} steps", loop.validate())
         record.finished[name] = StageRecord(
             steps=loop.step, seconds=loop.seconds, losses=loop.losses, before=loop.before, after=after
         )
         record.save(folder)
-        loop.checkpoint.unlink()
+        model_files(folder).remove([loop.checkpoint.name])
 
 
 def _report(title: str, figures: Figures) -> Figures:
@@ -119,7 +123,7 @@ def _stage_type(plan: StageSettings) -> type[TrainingStage]:
 
 def _open_record(recipe: Recipe, folder: Path) -> Record:
     if not (folder / RECORD).exists():
-        if folder.exists() and any(path.name != "run.partial" for path in folder.iterdir()):
+        if not is_empty(folder):
             raise DataError(f"{folder} is neither empty nor a training run. Choose another --output.")
         return Record(recipe=recipe)
     try:

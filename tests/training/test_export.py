@@ -26,3 +26,8 @@ def test_export_keeps_every_weight_and_never_overwrites_unasked(tiny_model, tmp_
     assert all(torch.equal(value, after[key]) for key, value in before.items())
     assert main(arguments) == 1
     assert "--overwrite" in capsys.readouterr().err
+
+    (tmp_path / "model/enet.onnx").write_text("mine")
+    assert main([*arguments, "--overwrite"]) == 1
+    assert "enet.onnx has changed" in capsys.readouterr().err
+    assert (tmp_path / "model/enet.onnx").read_text() == "mine"

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -114,6 +115,20 @@ def test_nothing_is_overwritten(write_recipe, tmp_path, capsys):
     assert "stage pen changed" in capsys.readouterr().err
     assert train(write_recipe(pen={}, detector={}), run) == 0
     assert list(finished(run)) == ["pen", "detector"] and (run / "pen.safetensors").read_bytes() == weights
+
+
+@pytest.mark.parametrize("has_checksums", [True, False])  # Release 0.1.0 kept none.
+def test_a_resumed_run_leaves_the_users_files(write_recipe, tmp_path, capsys, has_checksums):
+    run, recipe = tmp_path / "run", write_recipe(pen={}, detector={}, teacher={})
+    assert train(recipe, run, "--stages", "pen") == 0
+    if not has_checksums:
+        shutil.rmtree(run / ".foveanet")
+    (run / "detector.partial").write_text("mine")
+    assert train(recipe, run, "--stages", "detector") == 0
+    (run / "teacher.safetensors").write_text("mine")
+    assert train(recipe, run) == 1
+    assert "teacher.safetensors is not foveanet's" in capsys.readouterr().err
+    assert (run / "detector.partial").read_text() == (run / "teacher.safetensors").read_text() == "mine"
 
 
 def test_a_stage_that_diverges_leaves_the_weights_alone(write_recipe, tmp_path, capsys):
