@@ -10,8 +10,7 @@ from pathlib import Path
 from foveanet_ros.batch.folder import OutputFolder, results_in
 from foveanet_ros.batch.job import Job
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.media.bags.reader import bag_files
-from foveanet_ros.media.bags.storage import FILE_NAME, part_name
+from foveanet_ros.media.bags.parts import FILE_NAME, bag_files, part_name
 from foveanet_ros.media.inputs import kind_of, nothing_to_read
 from foveanet_ros.media.recording import files_in
 

@@ -15,13 +15,15 @@ from foveanet_ros.errors import FrameError
 from foveanet_ros.frame import Frame
 from foveanet_ros.media.compression import OPENCV_ORDER, decompress
 from foveanet_ros.media.encodings import LAYOUTS
+from foveanet_ros.media.pages import later_pages
 from foveanet_ros.media.recording import ONLY_CAMERA, SECOND, StampedFrame, Unreadable, files_in
 from foveanet_ros.media.sensor_range import SensorRange, Span, agreed, measure
 
 DEFAULT_FRAME_RATE = 10.0
 SERIES_SAMPLES = 12  # Files that are read to find the range of a series of 16-bit pictures.
-# The last three cannot be read, but they are pictures: they are reported, where a stray file is passed over.
+# HEIC, HEIF and AVIF cannot be read, but they are pictures: they are reported, where a stray file is passed over.
 SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".heic", ".heif", ".avif"}
+SUFFIXES |= {".apng"}
 
 
 def read_image(path: Path) -> Frame:
@@ -80,8 +82,14 @@ class Images:
         self._period = round(SECOND / frame_rate)
 
     def frames(self) -> Iterator[StampedFrame | Unreadable]:
-        for index, file in enumerate(self.files):
-            try:
-                yield StampedFrame(read_image(file), ONLY_CAMERA, index, index * self._period, index * self._period)
-            except FrameError as error:
-                yield Unreadable(file.name, str(error))
+        for index, page in enumerate(page for file in self.files for page in _pages(file)):
+            time = index * self._period
+            yield page if isinstance(page, Unreadable) else StampedFrame(page, ONLY_CAMERA, index, time, time)
+
+
+def _pages(file: Path) -> Iterator[Frame | Unreadable]:
+    try:
+        yield read_image(file)
+    except FrameError as error:
+        yield Unreadable(file.name, str(error))
+    yield from later_pages(file)

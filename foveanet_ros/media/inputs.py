@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from foveanet_ros.media import images, video
-from foveanet_ros.media.bags.reader import Bag, bag_files
+from foveanet_ros.media.bags.parts import bag_files
+from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.recording import Recording, RecordingError, files_in
 
 Kind = Literal["image", "video", "bag"]
@@ -24,14 +25,14 @@ def kind_of(path: Path) -> Kind | None:
 def open_recording(
     path: Path, topics: Collection[str] = (), frame_rate: float = images.DEFAULT_FRAME_RATE
 ) -> Recording:
-    """A bag, a video, an image or a folder of images. `topics` narrows a bag, and `frame_rate` paces images."""
+    """A bag, a video, an image or a folder of images. `topics` narrows cameras, and `frame_rate` paces images."""
     if not path.exists():
         raise nothing_to_read(path)
     kind = kind_of(path)
     if kind == "bag":
         return Bag(path, topics)
     if kind == "video":
-        return video.Video(path)
+        return video.Video(path, topics)
     if files := [file for file in (files_in(path) if path.is_dir() else [path]) if kind_of(file) == "image"]:
         return images.Images(path, files, frame_rate)
     raise nothing_to_read(path)

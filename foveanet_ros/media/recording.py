@@ -34,6 +34,8 @@ class Unreadable:
 
     where: str
     reason: str
+    frames: int = 1  # How many it stands for, as far as that is known.
+    is_temporary: bool = False  # The fault is the disk's or the system's, so another try may succeed.
 
     def __str__(self) -> str:
         return f"{self.where}: {self.reason}"

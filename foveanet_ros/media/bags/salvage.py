@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 from lz4.frame import LZ4FrameDecompressor
 
-from foveanet_ros.media.bags.message import Message, zstd
+from foveanet_ros.media.bags.message import Channel, Message, zstd
 from foveanet_ros.media.recording import SECOND
 
 _LARGEST_RECORD = 2**31
@@ -32,14 +32,15 @@ def scan_mcap(file: BinaryIO) -> Iterator[Message]:
     """Follows https://mcap.dev/spec."""
     _expect(file, _MCAP_MAGIC)
     types: dict[int, str] = {}
-    channels: dict[int, tuple[str, str]] = {}
+    channels: dict[int, Channel] = {}
     for kind, record in _mcap_records(file):
         if kind == _MCAP_SCHEMA:
             (schema,) = _unpack(record, "<H")
             types[schema] = _sized(record).decode()
         elif kind == _MCAP_CHANNEL:
             channel, schema = _unpack(record, "<HH")
-            channels[channel] = _sized(record).decode(), types.get(schema, "")
+            topic, encoding = _sized(record).decode(), _sized(record).decode()
+            channels[channel] = Channel.of(topic, types.get(schema, ""), encoding)
         elif kind == _MCAP_MESSAGE:
             channel, time = _unpack(record, "<H4xQ8x")
             yield Message(*channels[channel], time, record.read())
@@ -63,14 +64,14 @@ def _mcap_records(file: BinaryIO) -> Iterator[tuple[int, BinaryIO]]:
 def scan_ros1(file: BinaryIO) -> Iterator[Message]:
     """Follows version 2.0 of the format."""
     _expect(file, _ROS1_MAGIC)
-    connections: dict[bytes, tuple[str, str]] = {}
+    connections: dict[bytes, Channel] = {}
     for header, data in _ros1_records(file):
         if header[b"op"] == _ROS1_CONNECTION:
-            type_name = _ros1_fields(data)[b"type"].decode().replace("/", "/msg/")
-            connections[header[b"conn"]] = header[b"topic"].decode(), type_name
+            type_name = _ros1_fields(data)[b"type"].decode()
+            connections[header[b"conn"]] = Channel.of(header[b"topic"].decode(), type_name, "ros1")
         elif header[b"op"] == _ROS1_MESSAGE:
             seconds, nanoseconds = struct.unpack("<II", header[b"time"])
-            yield Message(*connections[header[b"conn"]], seconds * SECOND + nanoseconds, data, from_ros1=True)
+            yield Message(*connections[header[b"conn"]], seconds * SECOND + nanoseconds, data)
     raise EOFError("it has no index")
 
 

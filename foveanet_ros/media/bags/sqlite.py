@@ -1,5 +1,6 @@
 """Reads .db3 files. `rosbags` would refuse a cut-off one, and miss what a killed recorder leaves in `-wal`."""
 
+import os
 import struct
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -8,15 +9,13 @@ from typing import Any
 
 import apsw
 
-from foveanet_ros.media.bags.message import Counts, Message
+from foveanet_ros.media.bags.message import Channel, Counts, Message
 
 _HEADER = struct.Struct(">16xH10xI")  # The size of a page, and their number.
 
 
 class SqliteStorage:
-    from_ros1 = False
-
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_unpacked: bool) -> None:
         with path.open("rb") as file:
             page_size, pages = _HEADER.unpack(file.read(_HEADER.size))
         has_log = Path(f"{path}-wal").exists()
@@ -25,10 +24,11 @@ class SqliteStorage:
         self._database = apsw.Connection(
             path.absolute().as_uri() + ("" if has_log else "?immutable=1"),
             flags=apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI,
-            vfs=_WHOLE_PAGES.NAME if self._cut_off else None,
+            vfs=_WHOLE_PAGES.NAME if self._cut_off or is_unpacked else None,
         )
         self._database.execute("PRAGMA writable_schema = ON")  # Lets it open a file that is shorter than it says.
-        self._topics = {key: (name, kind) for key, name, kind in self._rows("SELECT id, name, type FROM topics")}
+        topics = self._rows("SELECT id, name, type FROM topics")
+        self._topics = {key: Channel.of(name, kind, "cdr") for key, name, kind in topics}
 
     def counts(self) -> Counts:
         counts = Counts()
@@ -37,7 +37,7 @@ class SqliteStorage:
         return counts
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
-        keys = ", ".join(str(key) for key, (name, _) in self._topics.items() if name in topics)
+        keys = ", ".join(str(key) for key, channel in self._topics.items() if channel.topic in topics)
         order = "id" if self._cut_off else "timestamp"  # The index of times may be in the part that is missing.
         query = f"SELECT topic_id, timestamp, data FROM messages WHERE topic_id IN ({keys}) ORDER BY {order}"
         for key, time, data in self._rows(query):
@@ -55,17 +55,37 @@ class SqliteStorage:
 
 
 class _WholePages(apsw.VFS):
-    """SQLite would fill a page that is half there with zeros, and so give a frame with wrong pixels."""
+    """SQLite would fill a page that is half there with zeros, and so give a frame with wrong pixels.
+
+    Nor would it open an unpacked copy, which has no name but a link in /dev/fd.
+    """
 
     NAME = "foveanet-whole-pages"
 
-    class File(apsw.VFSFile):
+    class File:
+        """All that SQLite asks of an immutable database."""
+
+        def __init__(self, path: str) -> None:
+            self._file = os.open(path, os.O_RDONLY)
+
+        def xRead(self, size: int, offset: int) -> bytes:
+            return os.pread(self._file, size, offset)
+
         def xFileSize(self) -> int:
-            size, (page_size, _) = super().xFileSize(), _HEADER.unpack(self.xRead(_HEADER.size, 0))
+            size, (page_size, _) = os.fstat(self._file).st_size, _HEADER.unpack(self.xRead(_HEADER.size, 0))
             return int(size - size % page_size)
 
-    def xOpen(self, name: Any, flags: list[int]) -> apsw.VFSFile:
-        return self.File("", name, flags)
+        def xFileControl(self, operation: int, pointer: int) -> bool:
+            return False
+
+        def xClose(self) -> None:
+            os.close(self._file)
+
+    def xFullPathname(self, name: str) -> str:
+        return name
+
+    def xOpen(self, name: Any, flags: list[int]) -> Any:
+        return self.File(name.filename()) if flags[0] & apsw.SQLITE_OPEN_MAIN_DB else super().xOpen(name, flags)
 
 
 _WHOLE_PAGES = _WholePages(_WholePages.NAME, base="")

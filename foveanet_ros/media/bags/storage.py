@@ -1,33 +1,31 @@
 """One file of a bag, whatever its format, behind one interface."""
 
-import re
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
+import apsw
+from rosbags.interfaces import Connection
 from rosbags.rosbag1 import Reader as Ros1Reader
 from rosbags.rosbag2.storage_mcap import McapReader
 
-from foveanet_ros.media.bags.message import Counts, Message, zstd
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.media.bags.message import Channel, Counts, Message, zstd
+from foveanet_ros.media.bags.parts import FILE_NAME
 from foveanet_ros.media.bags.salvage import scan_mcap, scan_ros1
 from foveanet_ros.media.bags.sqlite import SqliteStorage
 
-FILE_NAME = re.compile(r"(?P<stem>.+)\.(?P<format>mcap|db3|bag)(?P<wrapping>\.zstd?|\.active)?", re.IGNORECASE)
 # What parsers, decompressors and SQLite raise on damaged bytes has no closer common base.
 Damage = Exception
 
 
-def part_name(file: Path) -> str:
-    """The same for x.db3 and x.db3.zstd, which hold the same messages."""
-    name = FILE_NAME.fullmatch(file.name)
-    return f"{name['stem']}.{name['format']}" if name else file.name
+class NoRoomError(FoveaNetError):
+    """The temporary folder has failed. The bag is not at fault, so this stops a run."""
 
 
 class Storage(Protocol):
-    from_ros1: bool
-
     def counts(self) -> Counts:
         """Of a damaged file, as many as can be known."""
 
@@ -40,10 +38,11 @@ def open_storage(path: Path) -> Iterator[Storage]:
     name = FILE_NAME.fullmatch(path.name.lower())
     assert name
     with ExitStack() as stack:
-        if name["wrapping"] in (".zstd", ".zst"):
-            path = _decompress(path, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="foveanet-"))))
+        if is_packed := name["wrapping"] in (".zstd", ".zst"):
+            path = _unpack(path, stack)
         if name["format"] == "db3":
-            yield stack.enter_context(closing(SqliteStorage(path)))
+            with _needing_room(apsw.FullError):  # To sort messages that have no index.
+                yield stack.enter_context(closing(SqliteStorage(path, is_packed)))
             return
         reader, scan = (Ros1Reader(path), scan_ros1) if name["format"] == "bag" else (McapReader(path), scan_mcap)
         storage: Storage = _Unindexed(path, scan)
@@ -56,41 +55,58 @@ def open_storage(path: Path) -> Iterator[Storage]:
         yield storage
 
 
-def _decompress(path: Path, folder: Path) -> Path:
-    """A cut-off file gives a cut-off copy, which is then read as any other."""
-    copy = folder / "bag"
-    with zstd.open(path) as source, copy.open("wb") as target, suppress(EOFError, zstd.ZstdError):
+def _unpack(path: Path, stack: ExitStack) -> Path:
+    """The copy has no name, so it is gone however the process ends. A cut-off file gives a cut-off copy."""
+    with _needing_room(OSError):
+        copy = stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+    with zstd.open(path) as source, suppress(EOFError, zstd.ZstdError):
         while block := source.read1(2**20):
-            target.write(block)
-    return copy
+            with _needing_room(OSError):
+                while block:
+                    block = block[copy.write(block) :]
+    return Path(f"/dev/fd/{copy.fileno()}")
+
+
+@contextmanager
+def _needing_room(failure: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except failure as error:
+        raise NoRoomError(
+            f"A bag cannot be unpacked into {tempfile.tempdir or '$TMPDIR'} ({error}). "
+            "Make room there, or set TMPDIR to a larger disk, and run the same command again."
+        ) from None
+
+
+def _channel(connection: Connection) -> Channel:
+    return Channel.of(connection.topic, connection.msgtype, getattr(connection.ext, "serialization_format", "ros1"))
 
 
 class _Indexed:
     def __init__(self, reader: Ros1Reader | McapReader) -> None:
         self._reader = reader
-        self.from_ros1 = isinstance(reader, Ros1Reader)
+        self._channels = {connection.id: _channel(connection) for connection in reader.connections}
 
     def counts(self) -> Counts:
         counts = Counts()
         for connection in self._reader.connections:
-            counts[connection.topic, connection.msgtype] += connection.msgcount
+            counts[self._channels[connection.id]] += connection.msgcount
         return counts
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         if connections := [connection for connection in self._reader.connections if connection.topic in topics]:
             for connection, time, data in self._reader.messages(connections):
-                yield Message(connection.topic, connection.msgtype, time, data, self.from_ros1)
+                yield Message(*self._channels[connection.id], time, data)
 
 
 class _Unindexed:
     def __init__(self, path: Path, scan: Callable[[BinaryIO], Iterator[Message]]) -> None:
         self._path, self._scan = path, scan
-        self.from_ros1 = scan is scan_ros1
 
     def counts(self) -> Counts:
         counts = Counts()
         with self._path.open("rb") as file, suppress(Damage):
-            counts.update((message.topic, message.type) for message in self._scan(file))
+            counts.update(Channel(message.topic, message.type, message.encoding) for message in self._scan(file))
         return counts
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:

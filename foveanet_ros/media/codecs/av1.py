@@ -20,7 +20,7 @@ class AV1Headers:
     _KEY, _INTER, _SWITCH = 0, 1, 3
     _PER_FRAME = 2  # A sequence leaves a choice to each frame.
 
-    def __init__(self) -> None:
+    def __init__(self, extradata: bytes) -> None:
         self._sequence: _AV1Sequence | None = None
         self._stored_hints = [0] * 8
         self._shown_hint: int | None = None

@@ -51,9 +51,11 @@ class Decoder(Generic[Label]):
     def __init__(self, context: VideoCodecContext) -> None:
         codec = context.codec.canonical_name
         self._context, self._reformatter = context, VideoReformatter()
-        self._headers = _HEADERS[codec]() if codec in _HEADERS else None
-        # Without `explode`, FFmpeg would paint over damage.
-        context.options = {"err_detect": "explode" if self._headers else "0", "max_pixels": str(MAX_PIXELS)}
+        self._headers = _HEADERS[codec](context.extradata or b"") if codec in _HEADERS else None
+        context.options = {"max_pixels": str(MAX_PIXELS)}
+        # H.264 marks a damaged picture, but B-frames that were made from it come out first. H.265 marks none.
+        if codec == "hevc" or (codec == "h264" and context.has_b_frames):
+            context.options["err_detect"] = "explode"
         if codec == "av1":
             context.options["max_frame_delay"] = "1"
         elif codec == "h264":
@@ -69,13 +71,11 @@ class Decoder(Generic[Label]):
         """How many packets are yet to come out."""
         return len(self._inside)
 
-    def read_parameters(self, data: bytes) -> None:
-        """For those that a file keeps apart from its packets."""
-        if self._headers:
-            self._headers.read(data)
-
-    def decode(self, data: bytes, label: Label, is_key: bool = False) -> list[Decoded[Label]]:
-        """`is_key` is needed only for codecs other than H.264, H.265 and AV1."""
+    def decode(self, packet: av.Packet, label: Label) -> list[Decoded[Label]]:
+        """The packet needs its key flag only in codecs other than H.264, H.265 and AV1. It loses its times."""
+        if self._headers and packet.has_sidedata("new_extradata"):
+            self._headers = type(self._headers)(bytes(packet.get_sidedata("new_extradata")))
+        data = bytes(packet)
         try:
             content = self._headers.read(data) if self._headers else Content.PICTURE
         except EOFError:
@@ -83,10 +83,11 @@ class Decoder(Generic[Label]):
         if content is Content.PARAMETERS:  # FFmpeg takes them only with a picture.
             self._parameters = (self._parameters + data)[-_LONGEST_PARAMETERS:]
             return []
-        if self._needs_key and not (is_key or self._headers):
+        if self._needs_key and not (packet.is_keyframe or self._headers):
             return [Skipped(label, self.waiting_for or _AFTER_LOSS)]
         outcomes = self._restart(_AFTER_LOSS) if content is Content.PICTURE_AFTER_LOSS else []
-        packet = av.Packet(self._parameters + data)
+        if self._parameters:
+            packet = av.Packet(self._parameters + data)
         self._parameters, self._needs_key = b"", False
         self._count += 1
         packet.pts = self._count  # It comes out with the picture.

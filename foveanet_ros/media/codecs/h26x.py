@@ -1,6 +1,7 @@
-"""The headers of H.264 and H.265, with the start codes of their Annex B."""
+"""The headers of H.264 and H.265."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from foveanet_ros.media.codecs.bits import Bits
@@ -9,10 +10,26 @@ from foveanet_ros.media.codecs.headers import HEADER_BYTES, PARAMETER_BYTES, Con
 _START_CODE = re.compile(b"\x00\x00\x01")
 
 
-def _nal_starts(packet: bytes) -> list[int]:
-    if not (starts := [code.end() for code in _START_CODE.finditer(packet) if code.end() < len(packet)]):
+def _nal_starts(packet: bytes, length_bytes: int) -> list[int]:
+    """In MP4 and Matroska each unit follows its length, and in a stream it follows a start code."""
+    starts = []
+    if length_bytes and not packet.startswith(b"\x00\x00\x00\x01"):
+        position = 0
+        while position + length_bytes < len(packet):
+            length = int.from_bytes(packet[position : position + length_bytes], "big")
+            if length:
+                starts.append(position + length_bytes)
+            position += length_bytes + length
+    else:
+        starts = [code.end() for code in _START_CODE.finditer(packet) if code.end() < len(packet)]
+    if not starts:
         raise EOFError
     return starts
+
+
+def _length_bytes(extradata: bytes, place: int) -> int:
+    """From a configuration record of ISO 14496-15, or 0 if there is none."""
+    return (extradata[place] & 3) + 1 if len(extradata) > place and extradata[0] == 1 else 0
 
 
 class H265Headers:
@@ -20,9 +37,12 @@ class H265Headers:
 
     _FIRST_OTHER_TYPE = 32  # Lower types are slices.
 
+    def __init__(self, extradata: bytes) -> None:
+        self._length_bytes = _length_bytes(extradata, 21)
+
     def read(self, packet: bytes) -> Content:
-        has_slice = any(packet[start] >> 1 < self._FIRST_OTHER_TYPE for start in _nal_starts(packet))
-        return Content.PICTURE if has_slice else Content.PARAMETERS
+        kinds = (packet[start] >> 1 for start in _nal_starts(packet, self._length_bytes))
+        return Content.PICTURE if min(kinds) < self._FIRST_OTHER_TYPE else Content.PARAMETERS
 
 
 class _H264Sequence(NamedTuple):
@@ -38,14 +58,20 @@ class H264Headers:
     _SLICE, _KEY_SLICE, _SEQUENCE = 1, 5, 7
     _HIGH_PROFILES = 44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244
 
-    def __init__(self) -> None:
+    def __init__(self, extradata: bytes) -> None:
         self._sequence: _H264Sequence | None = None
         self._next_number: int | None = None
         self._half_done: int | None = None  # The number of a frame that has had one field.
+        self._length_bytes = _length_bytes(extradata, 4)
+        with suppress(EOFError):
+            if self._length_bytes:
+                self._sequence = self._read_sequence(self._bits(extradata, 8, PARAMETER_BYTES))
+            else:
+                self.read(extradata)
 
     def read(self, packet: bytes) -> Content:
         contents = []
-        for start in _nal_starts(packet):
+        for start in _nal_starts(packet, self._length_bytes):
             kind, is_reference = packet[start] & 0x1F, bool(packet[start] & 0x60)
             if kind == self._SEQUENCE:
                 self._sequence = self._read_sequence(self._bits(packet, start, PARAMETER_BYTES))

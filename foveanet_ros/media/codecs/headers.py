@@ -19,5 +19,8 @@ class Content(Enum):
 
 
 class Headers(Protocol):
+    def __init__(self, extradata: bytes) -> None:
+        """Takes what a file keeps apart from its packets."""
+
     def read(self, packet: bytes) -> Content:
         """Takes every packet in order. Raises EOFError if it is not of this codec, or is cut off in a header."""

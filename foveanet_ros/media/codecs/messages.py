@@ -62,7 +62,7 @@ class PacketDecoder(Generic[Label]):
             self._name, self._decoder = name, Decoder(cast(VideoCodecContext, av.CodecContext.create(name, "r")))
         if not (data := bytes(message.data)):
             return outcomes + self.skip(label, "The packet is empty.")
-        return outcomes + self._decoder.decode(data, label)
+        return outcomes + self._decoder.decode(av.Packet(data), label)
 
     def skip(self, label: Label, reason: str) -> list[Decoded[Label]]:
         """In place of `decode`, for a message that cannot be read."""
