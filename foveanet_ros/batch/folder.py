@@ -18,16 +18,18 @@ from filelock import FileLock, Timeout
 
 from foveanet_ros.batch import first_release, layout
 from foveanet_ros.batch.job import Job, Outcome, Request
+from foveanet_ros.batch.topic_files import is_picture
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.manifest import model_folder
 from foveanet_ros.own_files import STATE, OwnFiles, files_under, recorded_files
+from foveanet_ros.topics import TOPICS
 
 _RECEIPT_VERSION = 2
 _RELEASED = b"{}"
 
 
 def outputs_of(job: Job) -> list[str]:
-    """All that it may write, relative to the output folder."""
+    """Its usual files and folders, relative to the output folder."""
     return layout.outputs_of(job.kind, job.name)
 
 
@@ -101,15 +103,19 @@ class OutputFolder:
     def commit(self, job: Job, draft: Path, outcome: Outcome) -> None:
         """Safe to kill at any point."""
         own = self._own_files(job)
-        outcome.outputs = [name for name in outputs_of(job) if (draft / name).exists()]
+        files = [name for entry in sorted(draft.iterdir()) for name in files_under(draft, entry.name)]
+        outcome.outputs = files if job.kind == "image" else outputs_of(job)
         if self._receipt(job):  # The user has deleted some outputs, and may have edited the rest.
-            for name in (name for output in outcome.outputs for name in files_under(draft, output)):
+            for name in files:
                 if (self.path / name).exists():
                     (draft / name).unlink()
         else:
+            own.check(files)
             self._release(job)
             self._clear(job, own)
         own.move_in(draft, [name for name in outcome.outputs if (draft / name).exists()])
+        if not outcome.is_final:
+            return
         receipt = draft / "receipt"
         receipt.write_text(json.dumps({"made_from": self._ingredients(job), "outcome": asdict(outcome)}))
         receipt.replace(self._receipt_path(job))
@@ -123,7 +129,11 @@ class OutputFolder:
         own, outputs = self._own_files(job), outputs_of(job)
         if job.kind != "image" and not self._receipt_path(job).exists():  # It may be the user's own recording.
             own.check(name for name in outputs if files_under(self.path, name) and not own.names)
-        files = layout.result_files(self.path, job.kind, outputs)
+        files = [*layout.result_files(self.path, job.kind, outputs), *own.names]
+        if job.kind == "image":
+            files += [
+                f"{name}/{job.name}.{'png' if is_picture(TOPICS[name]) else 'csv'}" for name in self._request.also
+            ]
         own.check(name for name in files if self._request.overlay or not layout.needs_overlay_option(name))
 
     def _clear(self, job: Job, own: OwnFiles) -> None:
@@ -132,9 +142,10 @@ class OutputFolder:
             return
         own.remove(names)
         if job.kind != "image":
-            for folder in sorted({(self.path / name).parent for name in names}, reverse=True):
+            # The last two parents are shared: the folder of its kind, and the output folder.
+            for folder in sorted({parent for name in names for parent in Path(name).parents[:-2]}, reverse=True):
                 with suppress(OSError):
-                    folder.rmdir()
+                    (self.path / folder).rmdir()
 
     def _receipt_path(self, job: Job) -> Path:
         return self.path / STATE / f"{_label(job)}.json"
@@ -169,7 +180,7 @@ class OutputFolder:
             "settings": request.settings.model_dump(exclude={"model"}),
             "model_and_ego_mask": self._digest,
             "overlay": request.overlay or job.kind == "video",
-            "topics": [request.cameras, sorted(request.also)] if job.kind == "bag" else None,
+            "topics": [request.cameras, sorted(request.also)] if job.kind == "bag" else sorted(request.also) or None,
         }
 
 

@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from foveanet_ros.frame import Pixels
+from foveanet_ros.manifest import Manifest
 from foveanet_ros.media.inputs import Kind
+from foveanet_ros.media.recording import Unreadable
+from foveanet_ros.result import Output
 from foveanet_ros.settings import Settings
 
 
@@ -23,8 +26,13 @@ class Request:
     settings: Settings = field(default_factory=Settings)
     overlay: bool = False
     cameras: dict[str, str] = field(default_factory=dict)  # A bag's chosen topics, each with its name or "".
-    also: tuple[str, ...] = ()  # More of the node's topics to record in a bag.
+    also: tuple[str, ...] = ()  # More of the node's topics to write.
     ego_mask: Pixels | None = None
+
+    def outputs(self, manifest: Manifest) -> set[Output]:
+        """What the mode can give with these settings."""
+        outputs = set(manifest.modes[manifest.modes_for(self.settings.mode)[0]].outputs)
+        return outputs if self.settings.refine else outputs - {Output.REFINED}
 
 
 @dataclass
@@ -33,3 +41,11 @@ class Outcome:
     outputs: list[str] = field(default_factory=list)  # Relative to the output folder.
     frames: int = 0  # Segmented.
     problems: list[str] = field(default_factory=list)  # What was not, and why.
+    frames_listed: int = 0  # How many frames the problems stand for, as far as they can be counted.
+    passed_over: str | None = None  # Why it has nothing to segment, though it is whole.
+    is_final: bool = True  # Otherwise the next run tries it again.
+
+    def add_problem(self, unreadable: Unreadable) -> None:
+        self.problems.append(str(unreadable))
+        self.frames_listed += unreadable.frames
+        self.is_final = self.is_final and not unreadable.is_temporary

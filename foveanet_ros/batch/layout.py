@@ -13,7 +13,7 @@ LAYOUT: dict[Kind, tuple[str, ...]] = {
     "bag": ("bags/{}",),
 }
 _IN_A_FOLDER = {
-    "video": re.compile(r"videos/[^/]+/(masks/\d{6,}\.png|fovea\.csv|overlay\.mp4)"),
+    "video": re.compile(r"videos/[^/]+/(camera\d+/)?(masks/\d{6,}\.png|fovea\.csv|overlay\.mp4)"),
     "bag": re.compile(r"bags/(?P<name>[^/]+)/((?P=name)\.mcap|metadata\.yaml|overlay_\w+\.mp4)"),
 }
 _OVERLAY = re.compile(r"overlays/.*|bags/[^/]+/overlay_\w+\.mp4", re.DOTALL)

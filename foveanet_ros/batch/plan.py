@@ -19,7 +19,7 @@ def plan(inputs: Iterable[Path], output: OutputFolder) -> list[Job]:
     """An input that is given twice is one job. A mistaken path stops the run before anything is written."""
     jobs: dict[Path, Job] = {}
     for given in inputs:
-        path = Path(os.path.abspath(given))  # noqa: PTH100 - A link keeps its own name.
+        path = as_given(given)
         found = list(_search(path, Path(), frozenset(), set())) if path.exists() else []
         if not found:
             raise nothing_to_read(given)
@@ -28,6 +28,11 @@ def plan(inputs: Iterable[Path], output: OutputFolder) -> list[Job]:
         for job in found:
             jobs.setdefault(job.source, job)
     return _name_apart(list(jobs.values()))
+
+
+def as_given(path: Path) -> Path:
+    """Absolute, but a link keeps its own name."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def _search(path: Path, place: Path, above: frozenset[Path], results: set[Path]) -> Iterator[Job]:

@@ -1,13 +1,14 @@
 """Collects the outcomes of a run, and shows them as they come."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 
 from tqdm import tqdm
 
 from foveanet_ros.batch.job import Job, Outcome
 
-_SHOWN_PROBLEMS = 10
+_SHOWN_REASONS = 10
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +49,14 @@ class ProgressBar(Progress):
         super().finish(job, outcome)
         if job.kind != "image" and outcome.outputs:
             log.info("%s: %d frames segmented.", outcome.source, outcome.frames)
-        for problem in outcome.problems[:_SHOWN_PROBLEMS]:
-            log.warning("%s", problem if outcome.source in problem else f"{outcome.source}: {problem}")
-        if len(outcome.problems) > _SHOWN_PROBLEMS:
-            log.warning("%s: and %d more, in the report.", outcome.source, len(outcome.problems) - _SHOWN_PROBLEMS)
+        alike = defaultdict(list)  # By reason, so that a long run of one does not hide the others.
+        for problem in outcome.problems:
+            alike[problem.partition(": ")[2] or problem].append(problem)
+        for first, *rest in list(alike.values())[:_SHOWN_REASONS]:
+            source = "" if outcome.source in first else f"{outcome.source}: "
+            log.warning("%s%s%s", source, first, f" ({len(rest)} more like it)" if rest else "")
+        if len(alike) > _SHOWN_REASONS:
+            log.warning("%s: and more, in the report.", outcome.source)
 
     def close(self) -> None:
         self._bar.close()

@@ -8,12 +8,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from foveanet_ros.batch.folder import OutputFolder, outputs_of
+from foveanet_ros.batch.folder import OutputFolder
 from foveanet_ros.batch.job import Job, Outcome, Request
 from foveanet_ros.batch.overlap import read_ahead, write_behind
 from foveanet_ros.batch.progress import Progress
 from foveanet_ros.batch.sinks import BagSink, ImageSink, Sink, VideoSink, observation_of
+from foveanet_ros.errors import FrameError
 from foveanet_ros.media.bags.reader import Bag, NoCameraError
+from foveanet_ros.media.ego_mask import check_ego_mask_fits
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.media.recording import Recording, RecordingError, StampedFrame, Unreadable
 from foveanet_ros.segmenter import Segmenter
@@ -39,7 +41,7 @@ class JobRunner:
                 opened: Any = take()
                 if isinstance(opened, NoCameraError):
                     log.info("Passing over: %s", opened)
-                    later(self._progress.finish, job, Outcome(str(job.source)))
+                    later(self._progress.finish, job, Outcome(str(job.source), passed_over=str(opened)))
                 elif isinstance(opened, RecordingError):
                     later(self._progress.finish, job, Outcome(str(job.source), problems=[str(opened)]))
                 else:
@@ -65,18 +67,28 @@ class JobRunner:
         self._progress.start(job, sum(recording.cameras.values()))
         for stream in self._streams.values():
             stream.reset()
-        for stamped in frames:
+        for stamped in map(self._check_ego_mask, frames):
             if isinstance(stamped, Unreadable):
-                outcome.problems.append(str(stamped))
+                outcome.add_problem(stamped)
                 continue
             stream = self._streams[list(recording.cameras).index(stamped.camera)]
+            if job.kind == "image":  # Pages are unrelated.
+                stream.reset()
             later(sink.write, stamped, stream.segment(observation_of(stamped), sink.needs))
             outcome.frames += 1
             self._progress.advance()
         later(self._finish, job, sink, draft, outcome)
 
+    def _check_ego_mask(self, stamped: StampedFrame | Unreadable) -> StampedFrame | Unreadable:
+        if isinstance(stamped, StampedFrame):
+            try:
+                check_ego_mask_fits(self._request.ego_mask, stamped.frame)
+            except FrameError as error:
+                return Unreadable(f"{stamped.camera}, frame {stamped.index}", str(error))
+        return stamped
+
     def _sink(self, job: Job, recording: Recording, draft: Path) -> Sink:
-        common = [draft / name for name in outputs_of(job)], self._request, self._segmenter.manifest
+        common = job, draft, self._request, self._segmenter.manifest
         if isinstance(recording, Bag):
             return BagSink(*common, recording)
         return ImageSink(*common) if job.kind == "image" else VideoSink(*common)

@@ -7,8 +7,10 @@ could not be done.
 import argparse
 import json
 import re
+import signal
+import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from foveanet_ros.batch import first_release
 from foveanet_ros.batch.folder import OutputFolder
 from foveanet_ros.batch.job import Job, Outcome, Request
-from foveanet_ros.batch.plan import plan
+from foveanet_ros.batch.plan import as_given, plan
 from foveanet_ros.batch.progress import Progress, ProgressBar
 from foveanet_ros.batch.runner import JobRunner
 from foveanet_ros.batch.sinks import USUAL_TOPICS
@@ -26,6 +28,7 @@ from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.media.ego_mask import read_ego_mask
 from foveanet_ros.own_files import ReportFile
+from foveanet_ros.result import Output
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.topics import TOPICS
 
@@ -55,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         choices=more_topics,
         metavar="TOPIC",
-        help=f"Also record this topic of the node in a bag. May be repeated. One of: {', '.join(more_topics)}.",
+        help=f"Also write this topic of the node. May be repeated. One of: {', '.join(more_topics)}.",
     )
     parser.add_argument("--ego-mask", type=Path, metavar="PNG", help="White on the vehicle's own body, to ignore it.")
     parser.add_argument("--overwrite", action="store_true", help="Replace these inputs' earlier results.")
@@ -68,7 +71,8 @@ def run(arguments: argparse.Namespace) -> int:
     manifest = Manifest.load(model_folder(request.settings.model))
     output = OutputFolder(arguments.output, request)
     jobs = plan(arguments.inputs, output)
-    with output.locked():
+    _check_also(request, manifest, jobs)
+    with _stopping_on_sigterm(), output.locked():
         report = ReportFile(output.path / REPORT, first_release.REPORT)
         output.claim(jobs, arguments.overwrite)
         earlier = {job: outcome for job in jobs if (outcome := output.finished(job))}
@@ -77,6 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
             if remaining:
                 _process(remaining, request, output, progress, arguments.ray)
         outcomes = [earlier.get(job) or progress.outcomes[job] for job in jobs]
+        _fail_inputs_without_frames(arguments.inputs, outcomes)
         report.write(_report(manifest, outcomes))
     return _sum_up(outcomes, len(earlier), arguments.output)
 
@@ -97,6 +102,41 @@ def _read_request(arguments: argparse.Namespace) -> Request:
         settings = settings.model_copy(update={"model": model_folder(settings.model).absolute()})
     ego_mask = read_ego_mask(arguments.ego_mask) if arguments.ego_mask else None
     return Request(settings, arguments.overlay, cameras, tuple(arguments.also), ego_mask)
+
+
+def _check_also(request: Request, manifest: Manifest, jobs: list[Job]) -> None:
+    for topic in (TOPICS[name] for name in request.also):
+        if topic.source is Output.REFINED and not request.settings.refine:
+            raise FoveaNetError(f"--also {topic.name} needs the refined mask. Leave out --no-refine.")
+        if not topic.is_served_by(request.outputs(manifest)):
+            able = [name for name, mode in manifest.modes.items() if topic.is_served_by(mode.outputs)]
+            remedy = f"Use --mode {' or '.join(able)}." if able else f"No mode of {manifest.name} has it."
+            raise FoveaNetError(f"--also {topic.name}: the mode {request.settings.mode} lacks that output. {remedy}")
+        if topic.needs_camera and not any(job.kind == "bag" for job in jobs):
+            raise FoveaNetError(f"--also {topic.name} needs the camera's calibration, which only a bag has.")
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """As on Ctrl-C, so that the drafts are cleared away."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _fail_inputs_without_frames(inputs: list[Path], outcomes: list[Outcome]) -> None:
+    """A bag without a camera is passed over only where the path that led to it gave frames."""
+    passed_over = [outcome for outcome in outcomes if outcome.passed_over]
+    if not passed_over:
+        return
+    barren = set(map(as_given, inputs))
+    for source in (Path(outcome.source) for outcome in outcomes if outcome.frames):
+        barren -= {source, *source.parents}
+    for outcome in passed_over:
+        if not barren.isdisjoint((Path(outcome.source), *Path(outcome.source).parents)):
+            outcome.problems.append(str(outcome.passed_over))
 
 
 def _process(jobs: list[Job], request: Request, output: OutputFolder, progress: Progress, ray: str | None) -> None:
@@ -133,4 +173,7 @@ def _sum_up(outcomes: list[Outcome], earlier: int, output: Path) -> int:
 
 def _pictures(outcomes: list[Outcome], output: Path) -> Iterator[Path]:
     for path in (output / name for outcome in outcomes for name in outcome.outputs):
-        yield from sorted(path.glob("overlay*.mp4")) if path.is_dir() else [path] * (path.suffix == ".jpg")
+        if path.is_dir():
+            yield from sorted(path.glob("overlay*.mp4"))
+        elif path.suffix == ".jpg":
+            yield path
