@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -128,6 +128,11 @@ class CameraModel:
     def is_calibrated(self) -> bool:
         return not self.fault
 
+    @property
+    def focal_length(self) -> float:
+        """Pixels of the frame to one radian, at its middle."""
+        return float(self._intrinsics[0, 0])
+
     @cached_property
     def centre(self) -> NDArray[np.float64]:
         """Where the rays meet in the optical frame: the origin, but for the second camera of a stereo pair."""
@@ -189,6 +194,10 @@ class CameraModel:
 
 class RectifiedCamera(CameraModel):
     """The same fields for rectified frames, which `p` describes."""
+
+    @classmethod
+    def of(cls, camera: CameraModel) -> "RectifiedCamera":
+        return cls(**{field.name: getattr(camera, field.name) for field in fields(camera)})
 
     @property
     def _projection(self) -> NDArray[np.float64]:

@@ -59,7 +59,7 @@ class Distortion:
         angles = np.linspace(0, _WIDEST, 896)
         radii = self._project(np.column_stack([np.sin(angles), np.zeros_like(angles), np.cos(angles)]))[:, 0]
         beyond = (np.diff(radii) <= 0) | (radii[:-1] > 1.1 * corner)
-        return float(angles[max(beyond.argmax(), 1)] if beyond.any() else _WIDEST)
+        return float(angles[max(int(beyond.argmax()), 1)] if beyond.any() else _WIDEST)
 
     def _project(self, directions: NDArray[np.float64]) -> NDArray[Any]:
         project: Any = cv2.fisheye.projectPoints if self._model == "equidistant" else cv2.projectPoints

@@ -148,9 +148,13 @@ def _info(_: Any, segmented: Segmented) -> Fields:
 
 
 def _camera_info(observation: Observation, segmented: Segmented) -> Fields:
-    fields = asdict(cast(CameraModel, observation.camera))
+    return camera_info_fields(cast(CameraModel, observation.camera), segmented.make)
+
+
+def camera_info_fields(camera: CameraModel, make: Make) -> Fields:
+    fields = asdict(camera)
     matrices = {name: np.array(fields[name], np.float64) for name in "krp"}
-    roi = segmented.make("sensor_msgs/msg/RegionOfInterest", **fields["roi"])
+    roi = make("sensor_msgs/msg/RegionOfInterest", **fields["roi"])
     return fields | matrices | {"d": list(fields["d"]), "roi": roi}
 
 

@@ -23,8 +23,11 @@ def colorize(mask: Pixels, classes: Sequence[SemanticClass]) -> Pixels:
     return cast(Pixels, cv2.applyColorMap(mask, palette))
 
 
-def overlay(frame: Frame, mask: Pixels, classes: Sequence[SemanticClass], fovea: Fovea | None = None) -> Pixels:
+def overlay(
+    frame: Frame | Pixels, mask: Pixels, classes: Sequence[SemanticClass], fovea: Fovea | None = None
+) -> Pixels:
     """The classes over the frame, with the fovea's outline and a legend."""
+    frame = frame if isinstance(frame, Frame) else Frame(frame)
     camera = frame.rgb()
     picture = cast(Pixels, cv2.addWeighted(camera, 0.5, colorize(mask, classes), 0.5, 0))
     cv2.copyTo(camera, (mask == IGNORED).view(np.uint8), picture)
