@@ -137,6 +137,7 @@ def _fail_inputs_without_frames(inputs: list[Path], outcomes: list[Outcome]) -> 
     for outcome in passed_over:
         if not barren.isdisjoint((Path(outcome.source), *Path(outcome.source).parents)):
             outcome.problems.append(str(outcome.passed_over))
+            print(f"foveanet: {outcome.passed_over}", file=sys.stderr)
 
 
 def _process(jobs: list[Job], request: Request, output: OutputFolder, progress: Progress, ray: str | None) -> None:

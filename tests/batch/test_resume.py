@@ -27,7 +27,7 @@ def identity(path):
     return path.stat().st_ino, path.stat().st_mtime_ns
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_a_killed_run_resumes_to_the_outputs_of_an_undisturbed_one(tmp_path, segment, drive, photos, wait_until, how):
     write_bag(photos / "a", [entry(index, drive[index]) for index in range(3)])
     write_bag(photos / "b", [entry(index, drive[index % 6]) for index in range(90)])
@@ -37,7 +37,8 @@ def test_a_killed_run_resumes_to_the_outputs_of_an_undisturbed_one(tmp_path, seg
     with subprocess.Popen(segment.words(photos, "--overlay")) as run:
         wait_until(lambda: any("b.mcap" in files for _, _, files in os.walk(segment.out)))
         run.send_signal(how)
-    assert run.returncode == (130 if how == signal.SIGINT else -how)
+    assert run.returncode == (-how if how == signal.SIGKILL else 128 + how)
+    assert (segment.out / ".foveanet/drafts").exists() == (how == signal.SIGKILL)
     assert [path.name for path in (segment.out / "bags").iterdir()] == ["a"]
     finished = identity(segment.out / "bags/a/a.mcap")
 

@@ -1,6 +1,9 @@
 """Writes the bags and videos that tests read, and reads back the bags that they get."""
 
+import json
 import shutil
+import struct
+from base64 import b64encode
 from collections import defaultdict
 from fractions import Fraction
 from types import SimpleNamespace
@@ -9,11 +12,13 @@ import av
 import cv2
 import numpy as np
 import yaml
+from PIL import Image
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 CAMERA = "/camera/image_raw"
+MCAP_MAGIC = b"\x89MCAP0\r\n"
 START = 1_700_000_000_123_456_789
 PERIOD = 100_000_000
 DELAY = 7_000_000  # From a frame's stamp to its receipt.
@@ -144,3 +149,112 @@ def snapshot(folder):
     """The bytes of every visible file."""
     files = (file for file in folder.rglob("*") if file.is_file() and ".foveanet" not in file.parts)
     return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
+def write_mcap(path, messages, profile=""):
+    """As tools other than rosbag2 may: (topic, schema's name, encoding, time, bytes) each, with no index."""
+
+    def record(kind, *parts):
+        return struct.pack("<BQ", kind, sum(map(len, parts))) + b"".join(parts)
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode()
+
+    records, channels = [record(1, text(profile), text("test"))], {}
+    for topic, schema, encoding, time, data in messages:
+        if topic not in channels:
+            key = channels[topic] = struct.pack("<H", len(channels) + 1)
+            records += [record(3, key, text(schema), text(""), text(""))]
+            records += [record(4, key, key, text(topic), text(encoding), text(""))]
+        records.append(record(5, channels[topic], struct.pack("<IQQ", 0, time, time), bytes(data)))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(b"".join([MCAP_MAGIC, *records, record(15, bytes(4)), record(2, bytes(20)), MCAP_MAGIC]))
+    return path
+
+
+def cdr(*fields):
+    """Packs (struct's code, number) pairs, strings and bytes, without the product's message definitions."""
+    data = b""
+    for field in fields:
+        tail = field.encode() + b"\0" if isinstance(field, str) else field if isinstance(field, bytes) else None
+        code, number = field if tail is None else ("I", len(tail))
+        data += bytes(-len(data) % struct.calcsize(f"<{code}")) + struct.pack(f"<{code}", number) + (tail or b"")
+    return b"\0\1\0\0" + data
+
+
+def protobuf(fields):
+    """From numbers to bytes, to ints as fixed32, and to dicts of ints as a message of varints."""
+
+    def varint(number):
+        return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+
+    data = b""
+    for number, value in fields.items():
+        if isinstance(value, dict):
+            value = b"".join(varint(key << 3) + varint(item) for key, item in value.items())
+        is_int = isinstance(value, int)
+        data += varint(number << 3 | 5) + struct.pack("<I", value) if is_int else varint(number << 3 | 2)
+        data += b"" if is_int else varint(len(value)) + value
+    return data
+
+
+CARRIERS = ["CompressedImage", "ros1", "FFMPEGPacket", "CompressedVideo", "json", "protobuf"]
+
+
+def carry(carrier, packets, format_name, topic=CAMERA):
+    """Messages for `write_mcap`, from (index of the picture, bytes). They are received in this order."""
+    messages = []
+    for position, (index, data) in enumerate(packets):
+        seconds, nanoseconds = divmod(stamp(index), 10**9)
+        start = ("i", seconds), ("I", nanoseconds), "optical"
+        is_picture = format_name in ("jpeg", "png")
+        foxglove = "CompressedImage" if is_picture else "CompressedVideo"
+        if carrier == "CompressedImage":
+            parts = "sensor_msgs/msg/CompressedImage", "cdr", cdr(*start, format_name, data)
+        elif carrier == "ros1":
+            sized = [struct.pack("<I", len(item)) + item for item in (b"optical", format_name.encode(), data)]
+            parts = (
+                "sensor_msgs/CompressedImage",
+                "ros1",
+                struct.pack("<III", 0, seconds, nanoseconds) + b"".join(sized),
+            )
+        elif carrier == "FFMPEGPacket":
+            fields = ("i", 64), ("i", 64), format_name, ("Q", index), ("B", 0), ("B", 0), data
+            parts = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket", "cdr", cdr(*start, *fields)
+        elif carrier == "CompressedVideo":
+            parts = f"foxglove_msgs/msg/{foxglove}", "cdr", cdr(*start, data, format_name)
+        elif carrier == "json":
+            fields = {"timestamp": {"sec": seconds, "nsec": nanoseconds}, "frame_id": "optical", "format": format_name}
+            parts = f"foxglove.{foxglove}", "json", json.dumps(fields | {"data": b64encode(data).decode()}).encode()
+        else:
+            values = zip((4, 2, 3) if is_picture else (2, 3, 4), (b"optical", data, format_name.encode()), strict=True)
+            parts = f"foxglove.{foxglove}", "protobuf", protobuf({1: {1: seconds, 2: nanoseconds}, **dict(values)})
+        messages.append((topic, *parts[:2], stamp(position) + DELAY, parts[2]))
+    return messages
+
+
+def compressed(pictures, format_name="png"):
+    """Packets for `carry`."""
+    return [(index, bytes(cv2.imencode(f".{format_name}", rgb[..., ::-1])[1])) for index, rgb in enumerate(pictures)]
+
+
+def write_tracks(path, tracks, codec="libx264", prepare=lambda stream: None, lose=(), **options):
+    """A track for each list of pictures, at 10 frames a second. `lose` leaves out packets by their place."""
+    with av.open(str(path), "w") as container:
+        streams = [container.add_stream(codec, rate=10, options=options) for _ in tracks]
+        for stream, pictures in zip(streams, tracks, strict=True):
+            stream.height, stream.width = pictures[0].shape[:2]
+            stream.pix_fmt = "rgb8" if codec == "gif" else "yuv420p"
+            prepare(stream)
+        container.start_encoding()
+        for stream, pictures in zip(streams, tracks, strict=True):
+            frames = [av.VideoFrame.from_ndarray(picture, "rgb24") for picture in pictures]
+            packets = [packet for frame in [*frames, None] for packet in stream.encode(frame)]
+            container.mux([packet for place, packet in enumerate(packets) if place not in lose])
+    return path
+
+
+def write_pages(path, pictures, **options):
+    first, *rest = map(Image.fromarray, pictures)
+    first.save(path, save_all=True, append_images=rest, **options)
+    return path

@@ -1,13 +1,18 @@
+import struct
+from collections import Counter
+from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from foveanet_ros.media.recording import RecordingError, StampedFrame, Unreadable
 from foveanet_ros.media.video import Video
 from foveanet_ros.media.video_writer import VideoWriter
-from tests.media.recordings import cut_off, noise, write_video
+from tests.media.packets import X265, panned
+from tests.media.recordings import cut_off, noise, write_tracks, write_video
 
 RED = (200, 30, 60)
 
@@ -31,6 +36,9 @@ def read_whole(path):
         ("a.ts", "libx264", "yuv420p"),
         ("a.h264", "libx264", "yuv420p"),
         ("a.webm", "libvpx-vp9", "yuv420p"),
+        ("a.mp4", "libx265", "yuv420p"),
+        ("a.mp4", "libsvtav1", "yuv420p"),
+        ("a.flv", "libx264", "yuv420p"),
         ("a.avi", "mjpeg", "yuvj420p"),
     ],
 )
@@ -68,6 +76,98 @@ def test_a_cut_off_video_gives_what_is_left_and_says_so(tmp_path, name, options,
     items = list(Video(path).frames())
     assert 30 * fraction - 5 <= sum(isinstance(item, StampedFrame) for item in items) < 30
     assert any(isinstance(item, Unreadable) for item in items)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), lambda picture: picture.swapaxes(0, 1)),
+        ((0, -1, -1, 0), lambda picture: picture[::-1, ::-1].swapaxes(0, 1)),
+        ((0, 2, -2, 0), lambda picture: np.rot90(picture, -1)),
+        ((0, 0, 0, 0), np.asarray),
+        ((1, 1, 1, 1), np.asarray),
+        ((0.866, 0.5, -0.5, 0.866), lambda picture: np.asarray(Image.fromarray(picture).rotate(-30, Image.BILINEAR))),
+    ],
+)
+def test_every_display_matrix(tmp_path, matrix, shown):
+    path = write_video(tmp_path / "a.mp4", [panned(0)[:48]])
+    (stored,) = read_whole(path)
+    a, b, c, d = (round(value * 2**16) for value in matrix)
+    data, start = path.read_bytes(), path.read_bytes().index(b"tkhd") + 44
+    path.write_bytes(data[:start] + struct.pack(">9i", a, b, 0, c, d, 0, 0, 0, 2**30) + data[start + 36 :])
+    (frame,) = read_whole(path)
+    assert np.abs(frame.frame.rgb().astype(int) - shown(stored.frame.rgb())).mean() < (3 if a % 2**16 else 1e-9)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
+@pytest.mark.parametrize(("aspect", "turn", "shape"), [(2, 0, (64, 128)), (0.5, 0, (128, 64)), (2, 90, (128, 64))])
+def test_pixels_become_square(tmp_path, suffix, aspect, turn, shape):
+    def prepare(stream):
+        stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+        stream.set_display_rotation(turn)
+
+    frame = read_whole(write_tracks(tmp_path / f"a{suffix}", [[panned(0)] * 3], prepare=prepare))[0]
+    assert frame.frame.rgb().shape[:2] == (shape[::-1] if turn and suffix == ".ts" else shape)  # TS has no matrix.
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
+def test_each_track_is_a_camera(tmp_path, suffix):
+    path = write_tracks(tmp_path / f"a{suffix}", [[flat(RED)] * 4, [flat(0, 32)] * 3])
+    assert Counter((frame.camera, frame.frame.width) for frame in read_whole(path)) == {
+        ("camera", 64): 4,
+        ("camera2", 32): 3,
+    }
+    assert {frame.camera for frame in Video(path, ["camera2"]).frames()} == {"camera2"}
+
+
+def test_cover_art_is_no_camera(tmp_path):
+    with av.open(str(path := tmp_path / "a.mp4"), "w") as container:
+        cover, track = container.add_stream("png"), container.add_stream("libx264", rate=10)
+        cover.pix_fmt, cover.disposition = "rgb24", av.stream.Disposition.attached_pic
+        for stream in (cover, track):
+            stream.width, stream.height = 64, 48
+        for stream in (cover, track):
+            container.mux([*stream.encode(av.VideoFrame.from_ndarray(flat(RED), "rgb24")), *stream.encode(None)])
+    assert [frame.camera for frame in read_whole(path)] == ["camera"]
+
+
+def test_a_gif_is_a_video(tmp_path):
+    assert len(read_whole(write_tracks(tmp_path / "a.gif", [list(map(panned, range(5)))], "gif"))) == 5
+
+
+@pytest.mark.parametrize("lose", [range(10, 20), range(13, 16), [0, 1]])
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.ts", "libx264", {"sc_threshold": "0"}),
+        ("a.mkv", "libx264", {"sc_threshold": "0"}),
+        ("a.ts", "libx265", {"x265-params": f"{X265}:keyint=10:open-gop=0"}),
+        ("a.ts", "mpeg2video", {"sc_threshold": "1000000000"}),
+        ("a.webm", "libvpx-vp9", {"keyint_min": "10"}),
+    ],
+)
+def test_a_gap_in_a_stream_is_counted_and_gives_no_wrong_picture(tmp_path, name, codec, options, lose):
+    pictures = [panned(index) for index in range(40)]
+    items = list(Video(write_tracks(tmp_path / name, [pictures], codec, lose=lose, g="10", **options)).frames())
+    frames = [item.frame.rgb().astype(int) for item in items if isinstance(item, StampedFrame)]
+    listed = sum(item.frames for item in items if isinstance(item, Unreadable))
+    assert len(frames) >= 30
+    if codec.startswith("libx26"):  # In the others, only the container can tell of a loss.
+        assert max(np.abs(frame - pictures).mean(axis=(1, 2, 3)).min() for frame in frames) < 8
+    assert len(frames) + listed in ((38, 39) if 0 in lose else (40,))  # Nothing tells what came before the start.
+
+
+def test_frames_that_an_editor_has_trimmed_are_no_loss(tmp_path):
+    source = write_tracks(tmp_path / "a.mp4", [list(map(panned, range(10)))])
+    with av.open(str(source)) as whole, av.open(str(tmp_path / "trimmed.mp4"), "w") as trimmed:
+        track = trimmed.add_stream_from_template(whole.streams.video[0])
+        for packet in (packet for packet in whole.demux() if packet.size):
+            packet.pts, packet.dts = packet.pts - 3 * packet.duration, packet.dts - 3 * packet.duration
+            packet.stream = track
+            trimmed.mux(packet)
+    assert [frame.time for frame in read_whole(tmp_path / "trimmed.mp4")] == [index * 10**8 for index in range(7)]
 
 
 def test_a_file_that_is_no_video_is_refused(tmp_path):

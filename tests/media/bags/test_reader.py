@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import yaml
 
 from foveanet_ros.media.bags.reader import Bag, NoCameraError
 from foveanet_ros.media.recording import RecordingError, StampedFrame, Unreadable
@@ -63,6 +64,26 @@ def test_a_split_bag_is_read_in_order_with_or_without_metadata(tmp_path, form, m
     frames, problems = read(bag)
     assert problems == []
     assert_first_noise_frames(frames, 11)
+
+
+@pytest.mark.parametrize("unlisted", [0, 2, 11])
+@pytest.mark.parametrize("form", ["mcap", "sqlite3-file"])
+def test_a_part_that_the_metadata_omits_is_read_in_its_place(tmp_path, form, unlisted):
+    bag = write_split_bag(tmp_path / "drive", [noise_entries(1, first=index) for index in range(12)], form)
+    metadata = yaml.safe_load((bag / "metadata.yaml").read_text())
+    del metadata["rosbag2_bagfile_information"]["relative_file_paths"][unlisted]
+    (bag / "metadata.yaml").write_text(yaml.safe_dump(metadata))
+    frames, problems = read(bag.rename(tmp_path / "renamed"))
+    assert problems == []
+    assert_first_noise_frames(frames, 12)
+
+
+@pytest.mark.parametrize("form", ["mcap-file", "sqlite3-file"])
+def test_an_unpacked_bag_has_no_name_that_a_killed_process_could_leave(tmp_path, monkeypatch, form):
+    bag = write_bag(tmp_path / "drive", noise_entries(2), form)
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "scratch"))
+    assert [list((tmp_path / "scratch").iterdir()) for _ in Bag(bag).frames()] == [[], []]
 
 
 def test_a_missing_part_is_reported_and_the_rest_is_read(tmp_path):
