@@ -41,6 +41,8 @@ def message_types() -> Typestore:
         types.register(get_types_from_msg(definition, name))
     for file in sorted(resource("msg").glob("*.msg")):
         types.register(get_types_from_msg(file.read_text(encoding="utf-8"), f"foveanet_ros/msg/{file.stem}"))
+    for file in sorted(resource("msg").glob("upstream/*/*.msg")):
+        types.register(get_types_from_msg(file.read_text(encoding="utf-8"), f"{file.parent.name}/msg/{file.stem}"))
     return types
 
 
