@@ -23,6 +23,10 @@ class BackendError(FoveaNetError):
     """The runtime could not start, build an engine or finish a frame."""
 
 
+class DeviceLostError(BackendError):
+    """The GPU has failed in a way that only a new process recovers from."""
+
+
 def describe(error: ValidationError) -> str:
     """One line that names each wrong field, its value and what is allowed."""
     problems = []

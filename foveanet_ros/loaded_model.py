@@ -7,7 +7,7 @@ from foveanet_ros.checksums import check_files
 from foveanet_ros.errors import FoveaNetError, ModelError
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import Manifest
-from foveanet_ros.result import Output
+from foveanet_ros.result import BASELINES, Output
 from foveanet_ros.runtime.graph import Graph
 from foveanet_ros.runtime.plan import Plan
 
@@ -31,6 +31,13 @@ class Model:
 
     def plan(self, layout: Layout, mode: str) -> Plan:
         return Plan(self.manifest.modes[mode].steps, self._graphs, layout)
+
+    def usual_tensors(self, mode: str, refine: bool) -> frozenset[str]:
+        """All that a node may ask of this mode."""
+        outputs = self.outputs - BASELINES
+        if not refine:
+            outputs -= {Output.REFINED}
+        return self.manifest.modes[mode].tensors_for(outputs)
 
     def check_has(self, outputs: Collection[Output]) -> None:
         """An output that only another mode has is None in a result. One that no mode has is a mistake."""

@@ -7,10 +7,8 @@ from foveanet_ros.layout import Layout
 from foveanet_ros.loaded_model import Model
 from foveanet_ros.manifest import model_folder
 from foveanet_ros.observation import Observation
-from foveanet_ros.pipeline import steps_for
-from foveanet_ros.result import BASELINES, Output, Result
+from foveanet_ros.result import Output, Result
 from foveanet_ros.runtime.choose import open_runtime
-from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.plan import Plan
 from foveanet_ros.settings import Settings
 from foveanet_ros.stream import Stream
@@ -41,18 +39,11 @@ class Segmenter:
         return Stream(self.model, self.runtime, self.settings, ego_mask)
 
     def prepare(self, width: int, height: int, settings: Settings | None = None) -> None:
-        """Builds every engine that `mode` and `refine` can call for at this camera size, by default for our own."""
+        """Builds and checks every engine that `mode` and `refine` can call for at this size, by default our own."""
         check_size(width, height)
         settings = settings or self.settings
-        outputs = self.model.outputs - BASELINES
-        if not settings.refine:
-            outputs -= {Output.REFINED}
-        stages: set[Stage] = set()
-        for mode in self.manifest.modes_for(settings.mode):
-            plan = self.plan(self.layout(width, height), mode)
-            tensors = self.manifest.modes[mode].tensors_for(outputs)
-            stages.update(plan.stages[step] for step in steps_for(tensors, plan.steps))
-        self.runtime.build(stages)
+        layout, modes = self.layout(width, height), self.manifest.modes_for(settings.mode)
+        self.runtime.build({self.plan(layout, mode): self.model.usual_tensors(mode, settings.refine) for mode in modes})
 
     def layout(self, width: int, height: int) -> Layout:
         return self.model.layout(width, height)

@@ -14,8 +14,8 @@ ONLY_IN = {
     "timm": TORCH_USERS,
     "foveanet_ros.model": (*TORCH_USERS, "cli/export.py"),
     "rclpy": ("node/", "replay/", "benchmark/stopwatch.py", "cli/demo.py"),
-    "tensorrt": ("runtime/gpu.py",),
-    "pycuda": ("runtime/gpu.py",),
+    "tensorrt": ("runtime/tensorrt/device.py",),
+    "pycuda": ("runtime/tensorrt/device.py",),
     "openvino": ("runtime/cpu.py",),
     "foveanet_ros.cli": (
         "cli/",
@@ -24,6 +24,7 @@ ONLY_IN = {
     "foveanet_ros.segmenter": (
         "__init__.py",
         "stream.py",
+        "verification.py",
         "batch/",
         "cli/",
         "evaluation/",

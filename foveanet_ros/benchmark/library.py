@@ -19,9 +19,9 @@ def describe(order: Order, case: Case) -> Row:
     with Segmenter(order.settings) as segmenter:
         if segmenter.backend == "cpu":
             return {"backend": "cpu", "runtime": f"OpenVINO {version('openvino')}"}
-    from foveanet_ros.runtime.tensorrt import describe_gpu
+    from foveanet_ros.runtime.tensorrt.device import open_device
 
-    return {"backend": "tensorrt", "runtime": describe_gpu()}
+    return {"backend": "tensorrt", "runtime": str(open_device().platform)}
 
 
 def prepare(order: Order, case: Case) -> Row:

@@ -1,4 +1,4 @@
-"""Builds this computer's TensorRT engines ahead of time, so that the node starts at once."""
+"""Builds and checks this computer's TensorRT engines ahead of time, so that the node starts at once."""
 
 import argparse
 import time
@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from foveanet_ros import Segmenter, Settings
 from foveanet_ros.cli.options import add_settings, camera_size, read_settings
-from foveanet_ros.runtime.cache import cache_folder
+from foveanet_ros.runtime.tensorrt.cache import cache_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

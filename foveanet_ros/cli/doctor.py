@@ -18,8 +18,9 @@ from foveanet_ros.cli.options import add_settings, read_settings
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.resources import resource
 from foveanet_ros.ros import dds
-from foveanet_ros.runtime.cache import cache_folder
-from foveanet_ros.runtime.tensorrt import describe_gpu
+from foveanet_ros.runtime.tensorrt.cache import cache_folder
+from foveanet_ros.runtime.tensorrt.device import open_device
+from foveanet_ros.runtime.tensorrt.trial import try_tensorrt
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.settings import Settings
 
@@ -40,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     # Each check returns what it found, or raises with the cause and the remedy.
     checks: list[tuple[str, Callable[[], str], bool]] = [
         ("Model", lambda: check_model(settings), True),
-        *([("GPU and TensorRT", describe_gpu, needs_gpu)] if settings.backend != "cpu" else []),
+        *([("GPU and TensorRT", check_gpu, needs_gpu)] if settings.backend != "cpu" else []),
         ("Engine cache", check_cache, needs_gpu),
         ("ROS 2", check_ros, False),
         ("DDS", check_cyclone if "cyclone" in os.environ.get("RMW_IMPLEMENTATION", "") else check_fast_dds, False),
@@ -59,7 +60,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 def check_model(settings: Settings) -> str:
     with Segmenter(settings.model_copy(update={"backend": "cpu"})) as segmenter:
-        return f"{segmenter.manifest.name}, with {len(segmenter.manifest.classes)} classes"
+        manifest = segmenter.manifest
+    lines = [f"{manifest.name}, with {len(manifest.classes)} classes"]
+    lines += [f"Origin: {step}" for step in manifest.origin]
+    return "\n".join([*lines, f"Terms: {manifest.terms_text}"])
+
+
+def check_gpu() -> str:
+    device = open_device()
+    try_tensorrt(device)
+    return f"{device.platform}, on a CUDA {device.driver_version} driver. It built and ran a tiny engine"
 
 
 def check_cache() -> str:

@@ -11,10 +11,11 @@ log = logging.getLogger(__name__)
 
 def open_runtime(settings: Settings) -> Runtime:
     if settings.backend != "cpu":
-        from foveanet_ros.runtime.tensorrt import TensorRTRuntime
+        from foveanet_ros.runtime.tensorrt.device import open_device
+        from foveanet_ros.runtime.tensorrt.runtime import TensorRTRuntime
 
         try:
-            return TensorRTRuntime(settings.precision)
+            return TensorRTRuntime(open_device(), settings.precision)
         except BackendError as error:
             if settings.backend == "tensorrt":
                 raise

@@ -4,7 +4,7 @@ import gc
 import sys
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakValueDictionary
@@ -37,7 +37,7 @@ class CpuRuntime:
         self._compiled: WeakValueDictionary[Stage, Any] = WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def build(self, stages: Collection[Stage]) -> None:
+    def build(self, wanted: Mapping[Plan, Collection[str]]) -> None:
         """Compiling takes a moment only, so it waits until a stage is needed."""
 
     def program(self, plan: Plan, constants: Arrays) -> "CpuProgram":

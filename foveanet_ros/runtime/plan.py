@@ -55,8 +55,8 @@ class Program(Protocol):
 class Runtime(Protocol):
     name: str
 
-    def build(self, stages: Collection[Stage]) -> None:
-        """Returns once engines for all these exist."""
+    def build(self, wanted: Mapping[Plan, Collection[str]]) -> None:
+        """Returns once each plan has the engines for these of its tensors."""
 
     def program(self, plan: Plan, constants: Arrays) -> Program: ...
 

@@ -47,7 +47,7 @@ def test_a_missing_gpu_fails_only_where_it_is_required(backend, status, verdict,
     def no_gpu():
         raise BackendError("No driver.")
 
-    monkeypatch.setattr(doctor, "describe_gpu", no_gpu)
+    monkeypatch.setattr(doctor, "open_device", no_gpu)
     assert main(["doctor", "--backend", backend]) == status
     assert f"{verdict}  GPU and TensorRT: No driver." in capsys.readouterr().out
 

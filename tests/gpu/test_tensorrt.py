@@ -2,12 +2,14 @@
 
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import cv2
 import numpy as np
 import pytest
 
 from foveanet_ros import IGNORED, Frame, Output, Segmenter, Settings
+from foveanet_ros.cli.main import main
 from foveanet_ros.errors import BackendError
 from foveanet_ros.sample import render
 
@@ -28,8 +30,8 @@ def street():
 
 def free_bytes(segmenter):
     gc.collect()
-    with segmenter.runtime.gpu.current():
-        return segmenter.runtime.gpu.cuda.mem_get_info()[0]
+    with segmenter.runtime.device.context.current():
+        return import_module("pycuda.driver").mem_get_info()[0]
 
 
 def assert_agree(gpu, cpu, frames, mode):
@@ -52,6 +54,16 @@ def test_masks_match_the_cpu_on_real_frames(gpu, cpu, data, mode):
 @both_modes
 def test_masks_match_the_cpu_on_a_padded_frame(gpu, cpu, mode):
     assert_agree(gpu, cpu, [render(10, 641, 501).image], mode)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_verify_passes_with_no_stage_in_fp32_that_need_not_be(gpu, tmp_path, caplog, precision):
+    assert main(["verify", "--precision", precision, "--output", str(tmp_path / "report.json")]) == 0
+    assert "fp32" not in caplog.text
+
+
+def test_the_doctors_engine_runs(gpu):
+    assert main(["doctor", "--backend", "tensorrt"]) == 0
 
 
 def test_int8_gives_nearly_the_same_masks(gpu, street):
@@ -104,25 +116,25 @@ def test_closed_streams_give_their_memory_back(gpu, street):
 
 
 def test_lack_of_memory_is_reported_and_passes(gpu, street):
-    expected, stream, device = gpu.segment(street[1]).refined, gpu.stream(), gpu.runtime.gpu
-    with device.current():
-        hog = device.cuda.mem_alloc(free_bytes(gpu) - (16 << 20))
+    expected, stream, device = gpu.segment(street[1]).refined, gpu.stream(), gpu.runtime.device
+    nearly_all = free_bytes(gpu) - (16 << 20)
+    with device.context.setup():
+        hog = device.buffer(nearly_all)
     try:
         with pytest.raises(BackendError, match="memory"):
             stream.segment(street[0])
     finally:
-        with device.current():
-            hog.free()
+        del hog
     assert np.array_equal(stream.segment(street[1]).refined, expected)
 
 
 def test_an_engine_that_tensorrt_refuses_is_rebuilt(gpu, street):
-    stream, workshop = gpu.stream(), gpu.runtime.workshop
+    stream, store = gpu.stream(), gpu.runtime.store
     expected = stream.segment(street[0], [Output.CONFIDENCE]).confidence
     stream.close()
     stages = gpu.plan(gpu.layout(960, 720), "accurate").stages
-    name = workshop.file_name(next(stage for step, stage in stages.items() if step.graph == "confidence"))
-    workshop.cache.write(name, b"an engine of another TensorRT")
+    stage = next(stage for step, stage in stages.items() if step.graph == "confidence")
+    store.write(stage, store.read(stage)._replace(serialised=b"an engine of another TensorRT"))
     with Segmenter(Settings(backend="tensorrt")) as restarted:
         rebuilt = restarted.segment(street[0], [Output.CONFIDENCE]).confidence
     assert np.abs(rebuilt.astype(int) - expected).max() <= 1

@@ -7,10 +7,11 @@ from onnx.reference import ReferenceEvaluator
 
 from foveanet_ros import Output, Segmenter, Settings
 from foveanet_ros.manifest import Manifest, model_folder
-from foveanet_ros.runtime.builder import Order, build, for_tensorrt
 from foveanet_ros.runtime.cpu_rewrites import enlarge_by_rows, sign_by_comparing
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.simplify import simplify
+from foveanet_ros.runtime.tensorrt.build import BuildOptions, build_engine, for_tensorrt
+from foveanet_ros.runtime.tensorrt.library import TensorRTLibrary
 from foveanet_ros.sample import render
 
 # All are in the operator table of onnx-tensorrt's 8.6 release, and none needs a plugin.
@@ -36,6 +37,12 @@ def stages():
     return {step.graph: stage for plan in plans for step, stage in plan.stages.items()}
 
 
+@pytest.fixture(scope="module")
+def rtx():
+    """TensorRT for RTX, which builds without a GPU."""
+    return TensorRTLibrary(pytest.importorskip("tensorrt_rtx"))
+
+
 @each_engine
 def test_each_graph_keeps_to_what_tensorrt_8_6_takes(stages, name, precision):
     model = for_tensorrt(stages[name], stages[name].precision(precision))
@@ -47,10 +54,18 @@ def test_each_graph_keeps_to_what_tensorrt_8_6_takes(stages, name, precision):
 
 @pytest.mark.filterwarnings("ignore:.*Timing cache operations are no-ops")
 @each_engine
-def test_each_graph_builds_without_a_gpu(stages, name, precision):
-    trt = pytest.importorskip("tensorrt_rtx")
-    engine, _ = build(Order(trt.__name__, stages[name], stages[name].precision(precision), 0, b""))
-    assert all(port.encode() in engine for port, _ in stages[name].outputs)
+def test_each_graph_builds_without_a_gpu_and_its_ports_fit_their_buffers(stages, rtx, name, precision, monkeypatch):
+    stage, networks, real_parser = stages[name], [], rtx.trt.OnnxParser
+    monkeypatch.setattr(rtx.trt, "OnnxParser", lambda *given: networks.append(given[0]) or real_parser(*given))
+    precision = stage.precision(precision)
+    assert build_engine(rtx, for_tensorrt(stage, precision), BuildOptions(precision, level=0)).engine
+
+    def described(ports):
+        return tuple((port.name, (tuple(port.shape), np.dtype(rtx.trt.nptype(port.dtype)).name)) for port in ports)
+
+    (network,) = networks
+    assert described(map(network.get_input, range(network.num_inputs))) == stage.inputs
+    assert described(map(network.get_output, range(network.num_outputs))) == stage.outputs
 
 
 @pytest.mark.parametrize("half", [False, True])

@@ -1,31 +1,33 @@
-"""The child process that builds one engine: TensorRT 8.6 can neither report on a build nor cancel it.
+"""Builds one engine. This runs in a child process."""
 
-It reads a pickled `Order` from standard input, and writes the engine and its timing cache to standard output.
-"""
-
-import os
-import pickle
-import sys
-import threading
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import onnx
 
+from foveanet_ros.errors import BackendError
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.quantise import quantise
 from foveanet_ros.runtime.simplify import simplify
+from foveanet_ros.runtime.tensorrt.library import TensorRTLibrary
 from foveanet_ros.settings import Precision
 
 WORKSPACE_BYTES = 1 << 30
 _ARITHMETIC = "CONVOLUTION", "DECONVOLUTION", "ACTIVATION", "PARAMETRIC_RELU", "ELEMENTWISE", "POOLING", "RESIZE"
 
 
-class Order(NamedTuple):
-    library: str
-    stage: Stage
+class BuildError(BackendError):
+    """TensorRT works, but it made no engine of this graph."""
+
+
+class BuildOptions(NamedTuple):
     precision: Precision
     level: int
+    timings: bytes = b""  # A timing cache.
+
+
+class BuildOutput(NamedTuple):
+    engine: bytes
     timings: bytes
 
 
@@ -33,26 +35,32 @@ def for_tensorrt(stage: Stage, precision: Precision) -> onnx.ModelProto:
     return quantise(stage, unsigned=False) if precision == "int8" else simplify(stage.to_onnx(), precision == "fp16")
 
 
-def build(order: Order) -> tuple[bytes, bytes]:
-    trt = import_module(order.library)
-    logger = trt.Logger(trt.Logger.ERROR)
-    builder = trt.Builder(logger)
+def build_stage(stage: Stage, options: BuildOptions) -> BuildOutput:
+    library = TensorRTLibrary(import_module("tensorrt"))
+    return build_engine(library, for_tensorrt(stage, options.precision), options)
+
+
+def build_engine(library: TensorRTLibrary, model: onnx.ModelProto, options: BuildOptions) -> BuildOutput:
+    trt = library.trt
+    builder = library.start(trt.Builder)
     config, flags = builder.create_builder_config(), trt.NetworkDefinitionCreationFlag
     follows_types = hasattr(flags, "STRONGLY_TYPED")
     network = builder.create_network(1 << int(flags.STRONGLY_TYPED if follows_types else flags.EXPLICIT_BATCH))
-    parser = trt.OnnxParser(network, logger)
-    if not parser.parse(for_tensorrt(order.stage, order.precision).SerializeToString()):
-        sys.exit("; ".join(str(parser.get_error(index)) for index in range(parser.num_errors)))
+    parser = trt.OnnxParser(network, library.logger)
+    if not parser.parse(model.SerializeToString()):
+        raise BuildError("; ".join(str(parser.get_error(index)) for index in range(parser.num_errors)))
     if not follows_types:
-        _configure_8_6(trt, network, config, order.precision)
+        _configure_8_6(trt, network, config, options.precision)
     config.clear_flag(trt.BuilderFlag.TF32)  # It has FP16's digits, too few for distances.
-    config.builder_optimization_level = order.level
+    config.builder_optimization_level = options.level
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
-    timings = config.create_timing_cache(order.timings)
-    config.set_timing_cache(timings, ignore_mismatch=False)
+    timings = config.create_timing_cache(options.timings)
+    if timings is None or not config.set_timing_cache(timings, ignore_mismatch=False):
+        timings = config.create_timing_cache(b"")  # It was another device's. This one takes its place on disk.
+        config.set_timing_cache(timings, ignore_mismatch=False)
     if (engine := builder.build_serialized_network(network, config)) is None:
-        sys.exit(1)
-    return bytes(engine), bytes(config.get_timing_cache().serialize())
+        raise BuildError(library.last_error())
+    return BuildOutput(bytes(engine), bytes(config.get_timing_cache().serialize()))
 
 
 def _configure_8_6(trt: Any, network: Any, config: Any, precision: Precision) -> None:
@@ -65,18 +73,5 @@ def _configure_8_6(trt: Any, network: Any, config: Any, precision: Precision) ->
         config.set_flag(trt.BuilderFlag.FP16)
         config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
         for layer in map(network.get_layer, range(network.num_layers)):
-            if layer.type.name in _ARITHMETIC and layer.get_output(0).dtype != trt.bool:
+            if layer.type.name in _ARITHMETIC and layer.get_output(0).dtype in (trt.float16, trt.float32):
                 layer.precision = trt.float16
-
-
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
-def main() -> None:
-    with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as reply:
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # TensorRT prints there too.
-        order = pickle.load(sys.stdin.buffer)
-        threading.Thread(target=_exit_with_parent, daemon=True).start()
-        pickle.dump(build(order), reply)

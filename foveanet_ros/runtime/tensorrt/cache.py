@@ -1,4 +1,4 @@
-"""Built engines on disk. A file there is whole and checked, or it does not count."""
+"""The engine cache's files. One that does not match its checksum does not count."""
 
 import hashlib
 import logging
@@ -19,49 +19,48 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FOVEANET_CACHE") or user_cache_path("foveanet")).expanduser()
 
 
-class EngineCache:
-    """One folder for each pair of GPU and TensorRT version."""
+class CacheFolder:
+    """One for each pair of GPU and TensorRT version. What the disk does not take stays in memory."""
 
     def __init__(self, platform: str) -> None:
-        self.folder = cache_folder() / re.sub(r"[^\w.]+", "-", platform).strip("-")
+        self.path = cache_folder() / re.sub(r"[^\w.]+", "-", platform).strip("-")
+        self._unwritten: dict[str, bytes] = {}
 
     def read(self, name: str) -> bytes | None:
+        if (payload := self._unwritten.get(name)) is not None:
+            return payload
         try:
-            stored = (self.folder / name).read_bytes()
+            stored = (self.path / name).read_bytes()
         except OSError:
             return None
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         return payload if hashlib.sha256(payload).digest() == checksum else None
 
-    def write(self, name: str, payload: bytes) -> bool:
-        """Call this inside `building`. Returns whether the cache took it."""
-        partial = self.folder / f"{name}.partial"
+    def write(self, name: str, payload: bytes) -> None:
+        """Call this inside `locked`."""
+        partial = self.path / f"{name}.partial"
         try:
             partial.write_bytes(hashlib.sha256(payload).digest() + payload)
-            partial.replace(self.folder / name)
+            partial.replace(self.path / name)
+            self._unwritten.pop(name, None)
         except OSError as error:
+            self._unwritten[name] = payload
             with suppress(OSError):
                 partial.unlink()
             log.warning(
                 "Cannot keep %s in %s (%s), so the next start builds it again. "
                 "Make room there, or set FOVEANET_CACHE to a writable folder.",
                 name,
-                self.folder,
+                self.path,
                 error.strerror,
             )
-            return False
-        return True
-
-    def discard(self, name: str) -> None:
-        with suppress(OSError):
-            (self.folder / name).unlink()
 
     @contextmanager
-    def building(self, name: str, while_waiting: Callable[[], None]) -> Iterator[None]:
-        """Lets one process at a time build an engine. The system frees the lock of one that is killed."""
-        lock = FileLock(self.folder / f"{name}.lock")
+    def locked(self, name: str, while_waiting: Callable[[], None]) -> Iterator[None]:
+        """Lets in one thread of one process at a time. The system frees the lock of one that is killed."""
+        lock = FileLock(self.path / f"{name}.lock")
         with suppress(OSError):  # Where we cannot lock we cannot write either, so there is no one to disturb.
-            self.folder.mkdir(parents=True, exist_ok=True)
+            self.path.mkdir(parents=True, exist_ok=True)
             while not lock.is_locked:
                 while_waiting()
                 with suppress(Timeout):
