@@ -61,9 +61,11 @@ setup(
             "build",
             "cityscapesscripts",
             "hypothesis",
+            "import-linter",
             "mypy",
             "numpy<2.3",  # cv_bridge, the tests' reference, needs these two bounds.
             "opencv-python-headless<5",
+            "onnxscript",
             "pydensecrf2",
             "PyMaxflow",
             "pytest",

@@ -9,6 +9,8 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
+from foveanet_ros.calibration import CameraModel, Pose
+
 Floats = NDArray[np.float32]
 Place = tuple[float, float]
 
@@ -68,6 +70,20 @@ class FoveaTracker:
 def place_around(x: float, y: float) -> Place:
     """The window that is centred on a point, given in fractions of the frame, or the nearest one inside it."""
     return min(max(x - 0.25, 0), 0.5), min(max(y - 0.25, 0), 0.5)
+
+
+def vanishing_point(camera: CameraModel, pose: Pose | None) -> Place | None:
+    """The window around the road's far end: ahead or behind if the camera sees that, and else on its horizon."""
+    if not camera.is_calibrated:
+        return None
+    directions = np.array([[0.0, 0.0, 1.0]])  # Without a mount, the camera is taken to look along the road.
+    if pose is not None:
+        level_axis = pose.rotation[:, 2] * (1, 1, 0)
+        directions = np.array([(1, 0, 0), (-1, 0, 0), level_axis]) @ pose.rotation
+    for x, y in (camera.project(camera.centre + directions) / camera.frame_size).tolist():
+        if 0 <= x <= 1 and 0 <= y <= 1:
+            return place_around(x, y)
+    return None
 
 
 def _follow(held: float, votes: tuple[float, ...]) -> float:

@@ -59,9 +59,10 @@ class Model:
         for mode in self.manifest.modes:
             try:
                 tensors = self.plan(self.layout(1, 1), mode).tensors
-            except (ValueError, KeyError):
+            except (ValueError, KeyError) as error:
                 raise ModelError(
-                    f"The graphs in {self.folder} do not fit the steps of mode {mode}. Copy or export the model again."
+                    f"The graphs in {self.folder} do not fit the steps of mode {mode} ({error}). "
+                    "Restore the manifest, or copy the model again."
                 ) from None
             listed = len(self.manifest.classes)
             if "scores" in tensors and (found := tensors["scores"].shape[1]) != listed:

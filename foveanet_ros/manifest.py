@@ -17,6 +17,8 @@ FORMAT_VERSION = 2
 _READABLE_VERSIONS = ("1", "2")
 FILE_NAME = "manifest.json"
 AUTO = "auto"  # In place of a mode: the best of them that keeps the deadline.
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 SUPERPIXEL = 24  # Working pixels from one superpixel to the next.
 
 
@@ -47,8 +49,8 @@ class Manifest(Strict):
     origin: tuple[str, ...] = ()  # How the weights came to be, the oldest step first.
     terms: tuple[str, ...] = ()  # All of them bind. A derived model has its parent's too.
     classes: tuple[SemanticClass, ...] = Field(min_length=2, max_length=255)
-    mean: tuple[FiniteFloat, FiniteFloat, FiniteFloat] = (0.485, 0.456, 0.406)
-    deviation: tuple[Spread, Spread, Spread] = (0.229, 0.224, 0.225)
+    mean: tuple[FiniteFloat, FiniteFloat, FiniteFloat] = IMAGENET_MEAN
+    deviation: tuple[Spread, Spread, Spread] = IMAGENET_DEVIATION
     working_sizes: tuple[tuple[int, int], ...] = Field(  # Width, height.
         default=((960, 720), (1152, 648), (1200, 600), (1512, 456), (720, 960)), min_length=1
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from foveanet_ros import geometry
 from foveanet_ros.errors import BackendError, FoveaNetError
-from foveanet_ros.fovea_tracker import FoveaTracker, Place, place_around
+from foveanet_ros.fovea_tracker import FoveaTracker, Place, place_around, vanishing_point
 from foveanet_ros.frame import Frame, Pixels
 from foveanet_ros.geometry import Floats
 from foveanet_ros.layout import Layout
@@ -66,14 +66,18 @@ class Stream:
         result = Result(mode, self._runtime.name, 0.0)
         if not any(requests):
             return result
-        tensors = self._model.manifest.modes[mode].outputs
+        pipeline = self._model.manifest.modes[mode]
+        tensors = pipeline.outputs
+        home = None
+        if pipeline.fovea_from_calibration and observation.camera:
+            home = vanishing_point(observation.camera, observation.pose)
         aimed = _aimed_place(aim, observation.frame)
         fields: dict[str, Any] = {}
         try:
             layout, program = self._program(observation.frame, mode, requests)
             start = time.perf_counter()
             observation.frame.rgb(out=program.inputs["frame"][0])
-            for name, anchor in self._tracker.anchors(seconds, aimed).items():
+            for name, anchor in self._tracker.anchors(seconds, aimed, home).items():
                 program.inputs[name][:] = anchor
             if depth is not None:
                 program.inputs["depth"][:] = geometry.to_cells(np.asarray(depth, np.float32), layout)

@@ -15,25 +15,31 @@ COMMANDS = {
     "build-engines": "build TensorRT engines ahead of time",
     "doctor": "check the GPU, TensorRT, the engine cache and DDS",
     "benchmark": "time this computer, beside the alternatives",
+    "import": "make a model folder of your own ONNX network",
     "train": "train a model from a recipe",
     "label": "label unlabelled drives with a large teacher",
     "export": "write a model folder from a training run",
     "evaluate": "score a model on a data set",
 }
+_MODULES = {"build-engines": "build_engines", "import": "import_network"}  # Where the name is none in Python.
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="foveanet", description="Perspective-aware segmentation of driving scenes.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary)
-        if name in argv[:1]:  # Only the chosen command pays for its imports.
-            module = import_module(f"foveanet_ros.cli.{name.replace('-', '_')}")
+        if name == chosen:  # Only the chosen command pays for its imports.
+            module = import_module(f"foveanet_ros.cli.{_MODULES.get(name, name)}")
             command.description = module.__doc__
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = build_parser(argv[0] if argv else None).parse_args(argv)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("foveanet_ros").setLevel(logging.INFO)
     try:

@@ -67,7 +67,11 @@ class Graph:
     def bind(self, inputs: Sequence[TensorSpec], layout: Layout) -> "Stage":
         sizes = layout._asdict()
         for value, spec in zip(self._inputs, inputs, strict=True):
-            sizes |= {dim.dim_param: side for dim, side in zip(_dims(value), spec.shape, strict=True) if dim.dim_param}
+            for dim, side in zip(_dims(value), spec.shape, strict=True):
+                if dim.dim_param:
+                    sizes[dim.dim_param] = side
+                elif dim.dim_value != side:
+                    raise ValueError(f"{self.name} takes no {value.name} of the shape {spec.shape}")
         return Stage(
             self.path,
             self.is_network,

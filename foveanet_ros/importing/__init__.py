@@ -1,0 +1,1 @@
+"""Turns a segmentation network in one ONNX file into a model folder."""

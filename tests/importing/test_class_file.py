@@ -1,0 +1,55 @@
+import pytest
+
+from foveanet_ros.datasets.classes import CITYSCAPES, DataError
+from foveanet_ros.importing.class_file import read_classes
+
+NAMES = ["Road", "no", "Traffic_Light", "cône"]
+
+
+def read(tmp_path, name, text, encoding="utf-8"):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    return read_classes(str(tmp_path / name))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("classes.txt", "Road\nno\nTraffic_Light\ncône"),
+        ("classes.txt", "\ufeffRoad \r\n no\r\nTraffic_Light\r\ncône\r\n\r\n"),
+        ("labels", "1: no\n0: Road\n2: Traffic_Light\n3: cône\n"),
+        ("classes.csv", "0,Road\n1,no\n2,Traffic_Light\n3,cône\n"),
+        ("classes.yaml", "- Road\n- no\n- Traffic_Light\n- {name: cône}\n"),
+        ("data.yaml", "names:\n  0: Road\n  1: no\n  2: Traffic_Light\n  3: cône\n"),
+        ("config.json", '{\n\t"id2label": {"0": "Road", "1": "no", "3": "c\\u00f4ne", "2": "Traffic_Light"}, "a": 1}'),
+    ],
+)
+def test_each_form_gives_the_same_classes(tmp_path, name, text):
+    classes = read(tmp_path, name, text)
+    assert [entry.name for entry in classes] == NAMES
+    assert [entry.category for entry in classes] == ["flat", "other", "object", "other"]
+    assert [entry.thin for entry in classes] == [False, False, True, False]
+    assert len({entry.color for entry in classes}) == len(NAMES)
+
+
+def test_a_list_may_say_more_of_a_class(tmp_path):
+    _, cone = read(tmp_path, "classes.yaml", "- road\n- {name: cone, category: object, color: [9, 8, 7], thin: true}")
+    assert (cone.category, cone.color, cone.thin) == ("object", (9, 8, 7), True)
+    assert read_classes("Cityscapes") == CITYSCAPES
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.txt", "road\n\nsky", "line 2 is empty"),
+        ("a.txt", "", "0 classes"),
+        ("a.txt", "road\nroad", "'road' appears twice"),
+        ("a.txt", "1 road\n2 sky", "no class has the id 0"),
+        ("a.txt", "\n".join(f"c{n}" for n in range(300)), "from 2 to 255"),
+        ("a.yaml", "- road\n- {name: sky, colour: red}", "colour"),
+        ("a.json", '{"road": "a"}', "expected a list"),
+        ("a.json", "[", "not a list of classes"),
+    ],
+)
+def test_a_wrong_file_is_refused_with_the_cause(tmp_path, name, text, message):
+    with pytest.raises(DataError, match=message):
+        read(tmp_path, name, text)
