@@ -8,7 +8,11 @@ from foveanet_ros.errors import ModelError
 
 
 def checksum(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):  # An output bag may not fit in memory.
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def checksums_of(folder: Path) -> dict[str, str]:

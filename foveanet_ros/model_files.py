@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from foveanet_ros.checksums import checksum
 from foveanet_ros.own_files import OwnFiles
 
 # What release 0.1.0 wrote. It kept no checksums.
@@ -26,11 +27,15 @@ def model_files(folder: Path) -> OwnFiles:
 
 
 def _unrecorded_files(folder: Path) -> list[str]:
+    """For a folder of release 0.1.0, and for a download or a clone, which lack the hidden record."""
     model = ["manifest.json", *(f"{part}.safetensors" for part in _FIRST_PARTS)]
     run = _fields(folder / "run.json")
     if run.keys() >= {"format_version", "recipe", "finished"}:
         return ["run.json", *model, *(f"{stage}.checkpoint" for stage in run["recipe"]["stages"])]
     manifest = _fields(folder / "manifest.json")
+    if isinstance(listed := manifest.get("checksums"), dict) and listed and "format_version" in manifest:
+        present = [name for name in listed if Path(name).name == name and (folder / name).is_file()]
+        return ["manifest.json", *(name for name in present if checksum(folder / name) == listed[name])]
     if manifest.get("format_version") != 1 or "working_sizes" not in manifest:
         return []
     names = [*model, *(f"{graph}.onnx" for graph in _FIRST_GRAPHS)]

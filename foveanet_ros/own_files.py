@@ -3,7 +3,6 @@
 A file is the product's own while its bytes have a checksum that is on record. Once changed, it is the user's.
 """
 
-import hashlib
 import json
 import os
 import re
@@ -12,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from foveanet_ros.checksums import checksum
 from foveanet_ros.errors import FoveaNetError
 
 STATE = ".foveanet"  # The hidden folder for records and drafts, in any folder that gets results.
@@ -37,7 +37,7 @@ class OwnFiles:
     def adopt(self, names: Iterable[str]) -> None:
         """Takes files as they are, unless they are on record. It is for those of release 0.1.0, which kept none."""
         found = {name: _checksum(self.folder / name) for name in names if name not in self._checksums}
-        if files := {name: [checksum] for name, checksum in found.items() if checksum}:
+        if files := {name: [digest] for name, digest in found.items() if digest}:
             self._checksums |= files
             self._save()
 
@@ -74,7 +74,7 @@ class OwnFiles:
         old = {name: _checksum(self.folder / name) for name in new}
         self.check(name for name in new if old[name] != new[name])
         for name in new:  # The old bytes stay on record, in case the move never comes.
-            self._checksums[name] = [checksum for checksum in (old[name], new[name]) if checksum]
+            self._checksums[name] = [digest for digest in (old[name], new[name]) if digest]
         self._save()
         for entry in entries:
             _move(draft / entry, self.folder / entry)
@@ -144,13 +144,7 @@ def _read_record(path: Path) -> dict[str, list[str]]:
 
 def _checksum(path: Path) -> str | None:
     """None unless it is a plain file. The product makes no links."""
-    if path.is_symlink() or not path.is_file():
-        return None
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
+    return checksum(path) if path.is_file() and not path.is_symlink() else None
 
 
 def _move(source: Path, target: Path) -> None:

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from foveanet_ros.checksums import checksums_of
 from foveanet_ros.cli.main import main
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.model_files import model_files
@@ -92,6 +93,14 @@ def test_a_model_of_the_first_release_is_replaceable_but_for_what_the_user_added
     for name in ours:
         os.utime(tmp_path / name, (10**9, 10**9))
     assert sorted(model_files(tmp_path).names) == sorted(ours)
+
+
+def test_a_cloned_model_is_known_by_its_manifests_checksums(tmp_path):
+    for name in ("a.onnx", "b.onnx"):
+        (tmp_path / name).write_text("graph")
+    (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 2, "checksums": checksums_of(tmp_path)}))
+    (tmp_path / "b.onnx").write_text("mine")
+    assert model_files(tmp_path).names == ["manifest.json", "a.onnx"]
 
 
 def test_another_programs_model_is_foreign(tmp_path):

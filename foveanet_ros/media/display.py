@@ -16,14 +16,16 @@ _NEARLY_SQUARE = 0.9998  # The cosine of one degree.
 
 def as_shown(picture: Picture[Any], pixel_aspect: Fraction | None) -> Frame:
     """Stretches, so that no detail is lost. Raises FrameError if that is over the limit of size."""
-    decoded, aspect = picture.decoded, pixel_aspect or Fraction(1)
+    decoded, aspect = picture.decoded, float(pixel_aspect or 1)
     width, height = round(decoded.width * max(aspect, 1)), round(decoded.height / min(aspect, 1))
     check_size(width, height)
     frame = picture.frame(width, height)
     # `decoded.side_data` would tie the picture into a cycle, and so keep its memory.
-    if (matrix := SideDataContainer(decoded).get("DISPLAYMATRIX")) is None:
+    stored = SideDataContainer(decoded).get("DISPLAYMATRIX")  # type: ignore[call-arg]
+    if stored is None:
         return frame
-    return Frame(_transform(frame.pixels, np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].T.astype(float)))
+    matrix = np.frombuffer(bytes(stored), np.int32).reshape(3, 3)
+    return Frame(_transform(frame.pixels, matrix[:2, :2].T.astype(np.float64)))
 
 
 def _transform(pixels: Pixels, matrix: NDArray[np.float64]) -> Pixels:

@@ -1,7 +1,6 @@
 """Mixes inputs, damage, foreign files and interruptions. Every frame is written or listed, and no file is lost."""
 
 import itertools
-import os
 import random
 import re
 from pathlib import Path
@@ -109,7 +108,7 @@ def interrupt(patch, rng):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FOVEANET_SEEDS", "12"))))
+@pytest.mark.parametrize("seed", range(12))
 def test_frames_written_and_listed_are_the_frames_put_in(tmp_path, segment, monkeypatch, capsys, seed):
     rng, inputs, foreign = random.Random(seed), tmp_path / "in", {}
     inputs.mkdir()

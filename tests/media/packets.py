@@ -15,6 +15,7 @@ X265 = f"keyint={KEY_INTERVAL}:scenecut=0:log-level=none:pools=none"
 STREAMS = {
     "h264": ("h264", "libx264", {"bf": "0", "sc_threshold": "0"}),
     "h264 with B-frames": ("libx264", "libx264", {"x264-params": "b-adapt=0:bframes=3:scenecut=0:cqm=jvt"}),
+    "h264 with open groups": ("h264", "libx264", {"x264-params": "b-adapt=0:bframes=4:scenecut=0:open-gop=1"}),
     "h264 interlaced": ("H.264", "libx264", {"x264-params": "bframes=0:scenecut=0:interlaced=1:slices=2"}),
     "h265": ("h265", "libx265", {"x265-params": f"{X265}:bframes=0"}),
     "h265 with B-frames": ("hevc;yuv420p;bgr8;rgb8", "libx265", {"x265-params": f"{X265}:bframes=3:b-adapt=0"}),
@@ -29,12 +30,17 @@ def panned(index):
     return _SCENE[:, 6 * index : 6 * index + 64].copy()
 
 
+def repeatable(options):
+    """With its threads and its vector code, x264 gives other bytes on every run."""
+    return options | {"x264-params": "threads=1:asm=0:" + options.get("x264-params", "")}
+
+
 def encode(pictures, encoder="libx264", options=()):
     """Each packet's picture's index and its bytes, in the order of sending."""
     context = av.CodecContext.create(encoder, "w")
     context.height, context.width = pictures[0].shape[:2]
     context.pix_fmt, context.time_base, context.thread_count = "yuv420p", Fraction(1, 10), 1
-    context.options = {"g": str(KEY_INTERVAL), **dict(options)}
+    context.options = repeatable({"g": str(KEY_INTERVAL), **dict(options)})
     packets = []
     for index, picture in enumerate(pictures):
         frame = av.VideoFrame.from_ndarray(picture, "rgb24").reformat(format="yuv420p")

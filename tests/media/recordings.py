@@ -17,6 +17,8 @@ from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
+from tests.media.packets import repeatable
+
 CAMERA = "/camera/image_raw"
 MCAP_MAGIC = b"\x89MCAP0\r\n"
 START = 1_700_000_000_123_456_789
@@ -241,7 +243,7 @@ def compressed(pictures, format_name="png"):
 def write_tracks(path, tracks, codec="libx264", prepare=lambda stream: None, lose=(), **options):
     """A track for each list of pictures, at 10 frames a second. `lose` leaves out packets by their place."""
     with av.open(str(path), "w") as container:
-        streams = [container.add_stream(codec, rate=10, options=options) for _ in tracks]
+        streams = [container.add_stream(codec, rate=10, options=repeatable(options)) for _ in tracks]
         for stream, pictures in zip(streams, tracks, strict=True):
             stream.height, stream.width = pictures[0].shape[:2]
             stream.pix_fmt = "rgb8" if codec == "gif" else "yuv420p"

@@ -97,7 +97,8 @@ def test_garbage_never_raises_or_goes_uncounted(stream):
         packets = list(packets_of(stream))
         position = random.integers(FRAMES)
         label, data = packets[position]
-        start = random.integers(min(8, len(data)), min(40, len(data)) + 1)
+        # Behind what marks it as a picture, since a packet without one is no frame.
+        start = min(data.rfind(b"\x00\x00\x01") + random.integers(9, 40), len(data))
         packets[position] = label, data[:start] + random.bytes(6) + data[start + 6 :]
         decoder, count = PacketDecoder(), 0
         for label, data in packets:

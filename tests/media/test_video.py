@@ -143,6 +143,7 @@ def test_a_gif_is_a_video(tmp_path):
     [
         ("a.ts", "libx264", {"sc_threshold": "0"}),
         ("a.mkv", "libx264", {"sc_threshold": "0"}),
+        ("b.ts", "libx264", {"x264-params": "b-adapt=0:bframes=3:scenecut=0:open-gop=1"}),
         ("a.ts", "libx265", {"x265-params": f"{X265}:keyint=10:open-gop=0"}),
         ("a.ts", "mpeg2video", {"sc_threshold": "1000000000"}),
         ("a.webm", "libvpx-vp9", {"keyint_min": "10"}),
@@ -153,10 +154,23 @@ def test_a_gap_in_a_stream_is_counted_and_gives_no_wrong_picture(tmp_path, name,
     items = list(Video(write_tracks(tmp_path / name, [pictures], codec, lose=lose, g="10", **options)).frames())
     frames = [item.frame.rgb().astype(int) for item in items if isinstance(item, StampedFrame)]
     listed = sum(item.frames for item in items if isinstance(item, Unreadable))
-    assert len(frames) >= 30
+    assert len(frames) >= (20 if "open-gop=1" in str(options) else 30)  # There, ten packets hold two key frames.
     if codec.startswith("libx26"):  # In the others, only the container can tell of a loss.
         assert max(np.abs(frame - pictures).mean(axis=(1, 2, 3)).min() for frame in frames) < 8
     assert len(frames) + listed in ((38, 39) if 0 in lose else (40,))  # Nothing tells what came before the start.
+
+
+def test_b_frames_that_were_made_from_a_damaged_picture_are_listed(tmp_path):
+    options = {"x264-params": "b-adapt=0:bframes=3:scenecut=0", "g": "12"}
+    path = write_tracks(tmp_path / "a.mp4", [list(map(panned, range(24)))], **options)
+    with av.open(str(path)) as container:
+        packet = list(container.demux())[5]  # Picture 8, to which 5 to 7 refer.
+    with path.open("r+b") as file:
+        file.seek(packet.pos + packet.size // 2)
+        file.write(bytes(packet.size // 2))
+    items = list(Video(path).frames())
+    assert [item.index for item in items if isinstance(item, StampedFrame)] == [*range(5), *range(12, 24)]
+    assert len(items) == 24
 
 
 def test_frames_that_an_editor_has_trimmed_are_no_loss(tmp_path):

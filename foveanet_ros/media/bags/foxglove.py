@@ -37,11 +37,9 @@ def read_fields(type_name: str, encoding: str, data: bytes) -> dict[str, Any]:
 
 def _from_json(type_name: str, data: bytes) -> dict[str, Any]:
     stored = json.loads(data)
-    fields = {
-        key: (str if key in _TEXTS else int)(stored[key])
-        for key in _FIELDS[type_name]
-        if key != "data" and key in stored
-    }
+    fields: dict[str, Any] = {}
+    for key in _FIELDS[type_name].keys() & stored.keys() - {"data"}:
+        fields[key] = str(stored[key]) if key in _TEXTS else int(stored[key])
     stamp = stored.get("timestamp") or {}
     fields["timestamp"] = int(stamp.get("sec", 0)), int(stamp.get("nsec", 0))
     return fields | {"data": np.frombuffer(base64.b64decode(stored["data"]), np.uint8)}

@@ -90,7 +90,10 @@ class _Indexed:
     def counts(self) -> Counts:
         counts = Counts()
         for connection in self._reader.connections:
-            counts[self._channels[connection.id]] += connection.msgcount
+            count = connection.msgcount
+            if not count and isinstance(self._reader, McapReader):  # Its statistics need not count by channel.
+                count = sum(chunk.channel_count.get(connection.id, 0) for chunk in self._reader.chunks)
+            counts[self._channels[connection.id]] += count
         return counts
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:

@@ -1,7 +1,9 @@
 """Turns packets into pictures. Each packet's picture comes out whole, or is reported as skipped."""
 
-from collections.abc import Iterator
+import math
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Generic, TypeVar
 
 import av
@@ -53,23 +55,26 @@ class Decoder(Generic[Label]):
         self._context, self._reformatter = context, VideoReformatter()
         self._headers = _HEADERS[codec](context.extradata or b"") if codec in _HEADERS else None
         context.options = {"max_pixels": str(MAX_PIXELS)}
-        # H.264 marks a damaged picture, but B-frames that were made from it come out first. H.265 marks none.
-        if codec == "hevc" or (codec == "h264" and context.has_b_frames):
-            context.options["err_detect"] = "explode"
-        if codec == "av1":
+        if codec == "hevc":
+            context.options["err_detect"] = "explode"  # Otherwise it gives a damaged picture without marking it.
+        elif codec == "av1":
             context.options["max_frame_delay"] = "1"
         elif codec == "h264":
             context.thread_count = 1  # With more, it does not notice a missing slice.
+        # B-frames come out before the picture that they were made from, and its damage shows only then. A file's
+        # context knows that it has them, and can afford the wait.
+        self._waits_for_references = bool(context.has_b_frames)
         self.waiting_for: str | None = _LATE_START  # Why no pictures come, until one does.
         self._needs_key = True
         self._parameters = b""
-        self._inside: dict[int, Label] = {}  # By the packets' numbers.
         self._count = 0
+        self._inside: dict[int, Label] = {}  # These two go by the packets' numbers.
+        self._ready: dict[int, Decoded[Label]] = {}
 
     @property
     def held(self) -> int:
         """How many packets are yet to come out."""
-        return len(self._inside)
+        return len(self._inside) + len(self._ready)
 
     def decode(self, packet: av.Packet, label: Label) -> list[Decoded[Label]]:
         """The packet needs its key flag only in codecs other than H.264, H.265 and AV1. It loses its times."""
@@ -85,7 +90,8 @@ class Decoder(Generic[Label]):
             return []
         if self._needs_key and not (packet.is_keyframe or self._headers):
             return [Skipped(label, self.waiting_for or _AFTER_LOSS)]
-        outcomes = self._restart(_AFTER_LOSS) if content is Content.PICTURE_AFTER_LOSS else []
+        if content is Content.PICTURE_AFTER_LOSS:
+            self._restart(_AFTER_LOSS)
         if self._parameters:
             packet = av.Packet(self._parameters + data)
         self._parameters, self._needs_key = b"", False
@@ -94,59 +100,68 @@ class Decoder(Generic[Label]):
         try:
             pictures = self._context.decode(packet)
         except av.FFmpegError as error:
-            reason = self.waiting_for or f"The picture cannot be decoded ({error.strerror})."
-            return outcomes + self.skip(label, reason)
+            return self.skip(label, self.waiting_for or f"The picture cannot be decoded ({error.strerror}).")
         if content is not Content.SECOND_FIELD:
             self._inside[self._count] = label
-        outcomes += self._match(pictures)
+        self._take(pictures)
         if any(picture.is_corrupt for picture in pictures):
-            return outcomes + self._restart(_AFTER_LOSS, trusted=False)
-        return outcomes + self._give_up(before=self._count - _LONGEST_DELAY)
+            self._restart(_AFTER_LOSS)
+        self._give_up(before=self._count - _LONGEST_DELAY)
+        return self._release()
 
     def skip(self, label: Label, reason: str) -> list[Decoded[Label]]:
         """In place of `decode`, for a packet that is known to be damaged."""
-        return [*self._restart(self.waiting_for or _AFTER_LOSS), Skipped(label, reason)]
+        self._restart(self.waiting_for or _AFTER_LOSS)
+        return [*self._release(), Skipped(label, reason)]
 
     def finish(self) -> list[Decoded[Label]]:
         """Gives what B-frames have held back. A new stream may follow."""
-        return self._restart(_LATE_START)
+        self._restart(_LATE_START)
+        return self._release()
 
-    def _restart(self, reason: str, trusted: bool = True) -> list[Decoded[Label]]:
+    def _restart(self, reason: str) -> None:
         """Makes FFmpeg forget its references, so that it gives nothing until it can give whole pictures again."""
-        outcomes: list[Decoded[Label]] = []
         if self._context.is_open:
-            try:
-                pictures = self._context.decode(None)
-            except av.FFmpegError:
-                pictures = []
-            outcomes += self._match(pictures if trusted else [])
+            with suppress(av.FFmpegError):
+                self._take(self._context.decode(None))
             self._context.flush_buffers()
-        outcomes += self._give_up(before=self._count + 1)
+        self._give_up(before=self._count + 1)
         self.waiting_for, self._needs_key = reason, True
-        return outcomes
 
-    def _match(self, pictures: list[av.VideoFrame]) -> Iterator[Decoded[Label]]:
-        damaged = False
+    def _take(self, pictures: list[av.VideoFrame]) -> None:
         for picture in pictures:
-            number = picture.pts if picture.pts in self._inside else next(iter(self._inside), None)
-            if number is None:
+            number = picture.pts or next(iter(self._inside), 0)  # A packet's second picture has no number.
+            if number not in self._inside:
                 continue
             if picture.key_frame:
-                yield from self._give_up(before=number)
+                self._give_up(before=number)
             label = self._inside.pop(number)
-            damaged = damaged or picture.is_corrupt
+            if picture.is_corrupt:
+                self._ready[number] = Skipped(label, "The picture is damaged.")
+                self._distrust(after=number)
+                continue
+            self.waiting_for = None
             try:
                 check_size(picture.width, picture.height)
+                self._ready[number] = Picture(label, picture, self._reformatter)
             except FrameError as error:
-                yield Skipped(label, str(error))
-                continue
-            self.waiting_for = _AFTER_LOSS if damaged else None
-            yield Skipped(label, "The picture is damaged.") if damaged else Picture(label, picture, self._reformatter)
+                self._ready[number] = Skipped(label, str(error))
 
-    def _give_up(self, before: int) -> list[Decoded[Label]]:
-        labels = [self._inside.pop(number) for number in list(self._inside) if number < before]
-        if not (self._headers or self.waiting_for):  # In other codecs, a packet need not hold a picture.
-            return []
-        return [
-            Skipped(label, self.waiting_for or "The key frame that this frame needs is missing.") for label in labels
-        ]
+    def _distrust(self, after: int) -> None:
+        """Whatever was decoded after a damaged picture may have been made from it."""
+        labels = {number: outcome.label for number, outcome in self._ready.items()} | self._inside
+        for number in (number for number in labels if number > after):
+            self._inside.pop(number, None)
+            self._ready[number] = Skipped(labels[number], _AFTER_LOSS)
+
+    def _give_up(self, before: int) -> None:
+        reason = self.waiting_for or "The key frame that this frame needs is missing."
+        for number in [number for number in self._inside if number < before]:
+            label = self._inside.pop(number)
+            if self._headers or self.waiting_for:  # In other codecs, a packet need not hold a picture.
+                self._ready[number] = Skipped(label, reason)
+
+    def _release(self) -> list[Decoded[Label]]:
+        undecided = min(self._inside, default=math.inf) if self._waits_for_references else math.inf
+        numbers = list(takewhile(lambda number: number < undecided, self._ready))
+        return [self._ready.pop(number) for number in numbers]
