@@ -1,3 +1,4 @@
+import os
 import signal
 from pathlib import Path
 
@@ -6,6 +7,9 @@ import pytest
 from foveanet_ros.manifest import Manifest, model_folder
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+# Humble always checks the fields of messages. Later releases do on request, which they read when imported.
+os.environ.setdefault("ROS_PYTHON_CHECK_FIELDS", "1")
 
 # A shell's background job ignores Ctrl-C, and so would the programs to which the tests send one.
 signal.signal(signal.SIGINT, signal.default_int_handler)

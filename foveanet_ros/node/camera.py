@@ -9,28 +9,47 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
 
 from foveanet_ros.calibration import CameraModel
+from foveanet_ros.media.codecs.messages import COMPRESSED_VIDEO, FFMPEG_PACKET, header_of, is_video
 from foveanet_ros.media.ego_mask import read_ego_mask
 from foveanet_ros.node.aim import Aim
+from foveanet_ros.node.arrival import Arrival
+from foveanet_ros.node.clock import PolledClock
+from foveanet_ros.node.frame_age import FrameAge
 from foveanet_ros.node.inputs import Input
 from foveanet_ros.node.outputs import Outputs
 from foveanet_ros.node.parameters import Parameters
-from foveanet_ros.node.worker import Arrival, CameraThread
+from foveanet_ros.node.video import VideoThread
+from foveanet_ros.node.worker import CameraThread
+from foveanet_ros.observation import SECOND
+from foveanet_ros.ros.messages import is_installed
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.topics import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, TOPICS
 
+# The type on each topic that image_transport adds below a camera's own.
+TRANSPORTS = {
+    "compressed": COMPRESSED_IMAGE,
+    "zstd": COMPRESSED_IMAGE,
+    "ffmpeg": FFMPEG_PACKET,
+    "foxglove": COMPRESSED_VIDEO,
+}
+
 
 class Camera:
-    def __init__(self, node: Node, name: str, parameters: Parameters, segmenter: Segmenter) -> None:
+    def __init__(self, node: Node, name: str, parameters: Parameters, segmenter: Segmenter, clock: PolledClock) -> None:
         self._name, self._parameters, self._backend = name, parameters, segmenter.backend
         self._status_name = f"{node.get_fully_qualified_name().lstrip('/')}: {name}"
         self._aim = Aim()
         self._calibration: CameraModel | None = None
-        self._heard = 0.0
+        self._clock = clock
+        self._age = FrameAge()
+        self._heard = self._first_frame_due = 0.0
 
         chosen = parameters.cameras[name]
         topic = node.resolve_topic_name(chosen.topic)
-        types = (COMPRESSED_IMAGE, IMAGE) if topic.endswith("/compressed") else (IMAGE, COMPRESSED_IMAGE)
-        folder = topic.removesuffix("/compressed").rpartition("/")[0]
+        transport = topic.rpartition("/")[2]
+        likeliest = TRANSPORTS[transport] if transport in TRANSPORTS and is_installed(TRANSPORTS[transport]) else IMAGE
+        types = list(dict.fromkeys([likeliest, IMAGE, *TRANSPORTS.values()]))
+        folder = (topic.rpartition("/")[0] if transport in TRANSPORTS else topic).rpartition("/")[0]
         self._frames = Input(node, chosen.topic, types, self._on_frame)
         self._inputs = (
             self._frames,
@@ -43,9 +62,11 @@ class Camera:
         )
         self.worker = CameraThread(name, segmenter, ego_mask, self._outputs, self._aim)
         self.worker.start()
+        self._video = VideoThread(name, self.worker.mailbox, self.worker.health)
 
     def activate(self) -> None:
-        self._heard = time.monotonic()
+        self._heard = self._first_frame_due = time.monotonic() + self._parameters.settings.startup_grace
+        self._age = FrameAge()
         self._outputs.activate()
         self.follow()
 
@@ -62,13 +83,34 @@ class Camera:
     def close(self) -> None:
         """The worker ends when it is done with its frame."""
         self.deactivate()
+        self._video.close()
         self.worker.mailbox.close()
         self._outputs.close()
 
+    @property
+    def is_silent(self) -> bool:
+        """No picture has come for `warn_after`. Any thread may ask this and the next two."""
+        last = max(self.worker.picture_check.seen, self._first_frame_due)
+        return time.monotonic() - last > self._parameters.settings.warn_after
+
+    @property
+    def is_blinded(self) -> bool:
+        """The picture has been frozen, blank, blurred or blocked for `warn_after`."""
+        return bool(self.worker.picture_check.warning(self._parameters.settings.warn_after))
+
+    @property
+    def is_stale(self) -> bool:
+        """The newest frame was older than `max_age` when it arrived."""
+        return (self._age.seconds or 0.0) > self._parameters.settings.max_age
+
     def status(self) -> DiagnosticStatus:
-        worker, settings = self.worker, self._parameters.settings
-        mode = f"auto ({worker.mode})" if settings.mode == "auto" and worker.mode else settings.mode
-        facts = {"frames dropped": str(worker.mailbox.dropped), "mode": mode, "backend": self._backend}
+        worker, settings, age = self.worker, self._parameters.settings, self._age.seconds
+        facts = {
+            "frames dropped": str(worker.mailbox.dropped),
+            "frame age (ms)": "" if age is None else f"{age * 1e3:.1f}",
+            "mode": f"auto ({worker.mode})" if settings.mode == "auto" and worker.mode else settings.mode,
+            "backend": self._backend,
+        }
         status = worker.health.report(self._warning(settings.warn_after), facts)
         status.name, status.hardware_id = self._status_name, self._frames.topic
         return status
@@ -79,18 +121,25 @@ class Camera:
             return f"No frames on {self._frames.topic}: {self._frames.why_silent()}"
         if busy_since is not None and now - busy_since > patience:
             return f"One frame has taken over {patience:g} s: engines are building, or the computer is overloaded."
-        if trouble := self.worker.picture_check.warning(patience):
+        if self.is_silent and (reason := self._video.waiting_for):
+            return f"The video gives no pictures. {reason}"
+        if trouble := f"{self._age.warning(patience)} {self.worker.picture_check.warning(patience)}".strip():
             return trouble
         if governor and governor.is_at_fastest and governor.late:
             return "Even the fast path misses the deadline. Raise `deadline`, or turn `refine` off."
         return ""
 
     def _on_frame(self, message: Any) -> None:
-        self._heard = time.monotonic()
+        self._heard, settings = time.monotonic(), self._parameters.settings
+        time_taken, frame_id = header_of(message)
+        stamp = time_taken.sec * SECOND + time_taken.nanosec
+        arrival = Arrival(message, stamp, frame_id, self._heard, settings, self._calibration, self._outputs.activation)
         self.worker.health.counts["frames received"] += 1
-        self.worker.mailbox.put(
-            Arrival(message, self._heard, self._parameters.settings, self._calibration, self._outputs.activation)
-        )
+        if is_video(message):
+            self._video.put(arrival)
+        else:
+            self.worker.mailbox.put(arrival)
+        self._age.see(stamp, self._clock.now(), self._clock.is_simulated, settings.max_age, self._heard)
 
     def _on_calibration(self, message: CameraInfo) -> None:
         self._calibration = CameraModel.from_message(message)

@@ -1,4 +1,4 @@
-"""One camera's entry in /diagnostics. The executor and the camera's thread both write to it."""
+"""One camera's entry in /diagnostics. The executor and the camera's threads all write to it."""
 
 import logging
 import time
@@ -10,7 +10,7 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 logger = logging.getLogger(__name__)
 
 Problem = tuple[bytes, str]  # A DiagnosticStatus level, and what to tell the user.
-COUNTS = ("frames received", "frames segmented", "frames refused", "frames failed")
+COUNTS = ("frames received", "frames segmented", "frames refused", "frames failed", "frames skipped")
 REMEMBER_SECONDS = 3.0  # A bad frame shows in several reports, so that a monitor cannot miss it.
 LATENCY_FRAMES = 300
 _RATES = {"input rate (Hz)": "frames received", "output rate (Hz)": "frames segmented"}
@@ -33,6 +33,13 @@ class Health:
 
     def fail(self, reason: str) -> None:
         self._lose("frames failed", (DiagnosticStatus.ERROR, f"No mask for a frame. {reason}"))
+
+    def skip(self, reason: str | None) -> None:
+        """A video packet gave no picture. Without a reason, that is only counted."""
+        if reason is None:
+            self.counts["frames skipped"] += 1
+        else:
+            self._lose("frames skipped", (DiagnosticStatus.WARN, f"Skipped a frame. {reason}"))
 
     def report(self, warning: str, facts: dict[str, str]) -> DiagnosticStatus:
         now, counts = time.monotonic(), self.counts.copy()

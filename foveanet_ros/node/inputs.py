@@ -1,7 +1,8 @@
 """A subscription that follows its publishers' type and QoS, so that neither needs a setting."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,17 +12,31 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription, SubscriptionEventCallbacks
 
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.ros.messages import message_type
+from foveanet_ros.media.codecs.messages import VIDEO_TYPES
+from foveanet_ros.ros.messages import is_installed, message_type
+from foveanet_ros.topics import COMPRESSED_IMAGE
 
 logger = logging.getLogger(__name__)
 
 BEST_AVAILABLE = "best_available"
+PACKET_DEPTH = 100  # Only the newest picture is of use, but a video needs each of its packets.
+
+
+def waiting_messages(subscription: Subscription) -> Iterator[Any]:
+    """Takes them as the executor would. Only for the executor's thread."""
+    with subscription.handle:
+        while taken := subscription.handle.take_message(subscription.msg_type, False):
+            yield taken[0]
 
 
 class Offer(NamedTuple):
     type: str
     reliable: bool = False
     latched: bool = False
+
+
+def _depth(offer: Offer) -> int:
+    return PACKET_DEPTH if offer.type in (COMPRESSED_IMAGE, *VIDEO_TYPES) else 1
 
 
 class Input:
@@ -38,11 +53,11 @@ class Input:
         self._latched = self._override("durability", "transient_local", "volatile")
         self._subscriptions: dict[Offer, Subscription] = {}
         self._wanted = Offer(types[0], bool(self._reliable), bool(self._latched))
-        self._from_old: Any = None
+        self._from_old: deque[Any] = deque()
 
     def follow(self) -> None:
         """Subscribes, or subscribes anew if the publishers have changed. Call it regularly."""
-        if offers := [offer for offer in self._offers() if offer.type in self._types]:
+        if offers := [offer for offer in self._offers() if offer.type in self._types and is_installed(offer.type)]:
             same_type = [offer for offer in offers if offer.type == self._wanted.type] or offers[:1]
             self._wanted = Offer(
                 same_type[0].type,
@@ -53,7 +68,7 @@ class Input:
         if wanted not in self._subscriptions:
             self._unsubscribe(lambda offer: offer.type != wanted.type)  # DDS allows a topic one type.
             qos = QoSProfile(
-                depth=1,
+                depth=_depth(wanted),
                 reliability=ReliabilityPolicy.RELIABLE if wanted.reliable else ReliabilityPolicy.BEST_EFFORT,
                 durability=DurabilityPolicy.TRANSIENT_LOCAL if wanted.latched else DurabilityPolicy.VOLATILE,
             )
@@ -72,6 +87,7 @@ class Input:
 
     def close(self) -> None:
         self._unsubscribe(lambda _: True)
+        self._from_old.clear()
 
     def why_silent(self) -> str:
         offers = self._offers()
@@ -87,6 +103,9 @@ class Input:
             return f"nothing publishes it. Start the camera driver, or correct the topic's name.{choices}"
         if not any(offer.type in self._types for offer in offers):
             return f"it carries {offers[0].type}. Choose a topic of {' or '.join(self._types)}."
+        if not any(is_installed(offer.type) for offer in offers):
+            package = offers[0].type.partition("/")[0]
+            return f"it carries {offers[0].type}. Install and source the package {package}, and restart the node."
         if not any(
             offer.reliable >= self._wanted.reliable and offer.latched >= self._wanted.latched for offer in offers
         ):
@@ -94,14 +113,23 @@ class Input:
         return "its publisher has stalled or is paused, or DDS is losing large frames. Run `foveanet doctor`."
 
     def _receive(self, source: Offer, message: Any) -> None:
-        # The old subscription serves until the new one delivers, so no frame falls between the two.
+        # The old subscription serves until the new one delivers, so no message is lost or comes twice.
         if source != self._wanted:
-            self._from_old = message
-        elif len(self._subscriptions) > 1:
-            self._unsubscribe(lambda offer: offer != source)
-            from_old, self._from_old = self._from_old, None
-            if message == from_old:
+            self._pass_on_from_old(message, source)
+            return
+        for offer in self._subscriptions.keys() - {source}:
+            for waiting in waiting_messages(self._subscriptions[offer]):
+                self._pass_on_from_old(waiting, offer)
+            self._node.destroy_subscription(self._subscriptions.pop(offer))
+        while self._from_old:
+            if message == self._from_old.popleft():
                 return
+        self._callback(message)
+
+    def _pass_on_from_old(self, message: Any, source: Offer) -> None:
+        self._from_old.append(message)
+        if len(self._from_old) > _depth(source):
+            self._from_old.popleft()
         self._callback(message)
 
     def _unsubscribe(self, condition: Callable[[Offer], bool]) -> None:

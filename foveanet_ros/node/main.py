@@ -13,6 +13,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.node.node import SUCCESS, FoveaNetNode
+from foveanet_ros.node.video import VideoThread
 from foveanet_ros.node.worker import CameraThread
 from foveanet_ros.runtime import heap
 
@@ -33,7 +34,7 @@ def main() -> int:
     try:
         if node.parameters.settings.autostart:
             for transition in (node.trigger_configure, node.trigger_activate):
-                if transition() != SUCCESS:
+                if not signals and transition() != SUCCESS:
                     return 1
         executor = SingleThreadedExecutor()
         executor.add_node(node)
@@ -43,7 +44,7 @@ def main() -> int:
         node.release()
         node.destroy_node()
         rclpy.shutdown()
-    if any(isinstance(thread, CameraThread) for thread in threading.enumerate()):
+    if any(isinstance(thread, CameraThread | VideoThread) for thread in threading.enumerate()):
         os._exit(0)  # Python cannot interrupt native code, and ending in the usual way under it may crash.
     return 0
 

@@ -14,7 +14,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.loaded_model import Model
+from foveanet_ros.node.bond import Bond
 from foveanet_ros.node.camera import Camera
+from foveanet_ros.node.clock import PolledClock
 from foveanet_ros.node.log import RosHandler
 from foveanet_ros.node.parameters import Parameters
 from foveanet_ros.ros.messages import make, message_type
@@ -23,7 +25,7 @@ from foveanet_ros.topics import CLASSES, TOPICS, classes_message
 
 logger = logging.getLogger(__name__)
 
-FOLLOW_PERIOD = 0.2  # Also how soon the executor wakes to see a signal.
+FOLLOW_PERIOD = 0.2  # Also how soon the executor wakes to see a signal, and the bond's heartbeat.
 REPORT_PERIOD = 1.0
 JOIN_SECONDS = 1.0
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
@@ -42,6 +44,8 @@ class FoveaNetNode(LifecycleNode):
         self._classes: Publisher | None = None
         self._cameras: list[Camera] = []
         self._active = False
+        self._polled_clock = PolledClock(self)
+        self._bond = None if self.parameters.settings.autostart else Bond(self, FOLLOW_PERIOD)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # A paused simulation must not silence the diagnostics.
         self.create_timer(FOLLOW_PERIOD, self._follow, clock=steady)
@@ -55,7 +59,8 @@ class FoveaNetNode(LifecycleNode):
             self._segmenter = Segmenter(self.parameters.settings)
             _describe(self._segmenter.model)
             for name in self.parameters.cameras:
-                self._cameras.append(Camera(self, name, self.parameters, self._segmenter))
+                self._cameras.append(Camera(self, name, self.parameters, self._segmenter, self._polled_clock))
+            self.parameters.check_qos_overrides()
             latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
             self._classes = self.create_publisher(message_type(CLASSES), "~/classes", latched)
             self._classes.publish(classes_message(self._segmenter.manifest, make))
@@ -70,12 +75,16 @@ class FoveaNetNode(LifecycleNode):
         for camera in self._cameras:
             camera.activate()
         self._active = True
+        if self._bond:
+            self._bond.start()
         topics = ", ".join(self.resolve_topic_name(camera.topic) for camera in self.parameters.cameras.values())
         logger.info("Segmenting %s in mode %s.", topics, self.parameters.settings.mode)
         return SUCCESS
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
         self._active = False
+        if self._bond:
+            self._bond.end()
         for camera in self._cameras:
             camera.deactivate()
         return SUCCESS
@@ -89,6 +98,8 @@ class FoveaNetNode(LifecycleNode):
     def release(self) -> None:
         """Undoes configuring, from any state. Waits only briefly for a frame that is under way."""
         cameras, self._cameras, self._active = self._cameras, [], False
+        if self._bond:
+            self._bond.end()
         for camera in cameras:
             camera.close()
         if self._segmenter is not None:
@@ -102,6 +113,9 @@ class FoveaNetNode(LifecycleNode):
         self.parameters.in_use = False
 
     def _follow(self) -> None:
+        self._polled_clock.now()  # Keeps the node's own clock current between frames.
+        if self._bond:
+            self._bond.beat()
         if self._active:
             for camera in self._cameras:
                 camera.follow()

@@ -1,7 +1,6 @@
 """The node's parameters: the library's settings, and those that only a node has."""
 
-import difflib
-import logging
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,11 +13,11 @@ from rclpy.parameter import Parameter
 from rclpy.validate_topic_name import validate_topic_name
 
 from foveanet_ros.errors import FoveaNetError, describe
+from foveanet_ros.node.unused_parameters import check_names, check_node_names, check_qos_overrides
 from foveanet_ros.settings import Settings
+from foveanet_ros.topics import TOPICS
 
-logger = logging.getLogger(__name__)
-
-LIVE = ("mode", "refine", "deadline", "aim_timeout", "warn_after")
+LIVE = ("mode", "refine", "deadline", "aim_timeout", "warn_after", "max_age", "startup_grace")
 AT_START = ("cameras", "autostart")
 
 
@@ -32,6 +31,12 @@ class NodeSettings(Settings):
     warn_after: float = Field(
         default=2.0, ge=0.1, le=3600.0, description="Seconds before a silent, frozen or blinded camera is reported."
     )
+    max_age: float = Field(
+        default=1.0, ge=0.01, le=86400.0, description="Seconds that a frame's stamp may differ from its arrival."
+    )
+    startup_grace: float = Field(
+        default=0.0, ge=0.0, le=3600.0, description="Seconds, beyond warn_after, that a first frame may take."
+    )
 
     @field_validator("cameras")
     @classmethod
@@ -42,7 +47,7 @@ class NodeSettings(Settings):
 
 
 class CameraSettings(BaseModel):
-    topic: str = Field(description="The camera's Image or CompressedImage topic.")
+    topic: str = Field(description="The camera's topic of images or video packets.")
     ego_mask: Path | None = Field(default=None, description="A picture that is white on the vehicle's own body.")
 
     @field_validator("topic")
@@ -71,10 +76,14 @@ class Parameters:
         self._accept(values)
         for name, value in values.items():
             node.declare_parameter(name, "" if value is None else value, _descriptor(name, fields[name]))
-        for name in given:
-            if not node.has_parameter(name) and not name.startswith("qos_overrides."):
-                _refuse_misspelt(name, list(values))
+        self._node, self._given = node, list(given)
+        check_node_names(sys.argv, node.get_fully_qualified_name(), values)
+        check_names(given, node.get_parameters_by_prefix(""))
         node.add_on_set_parameters_callback(self._on_set)
+
+    def check_qos_overrides(self) -> None:
+        """Call it once every publisher and input is made."""
+        check_qos_overrides(self._given, self._node.get_parameters_by_prefix(""), TOPICS)
 
     def _accept(self, values: dict[str, Any]) -> None:
         settings = _node_settings(values)
@@ -126,13 +135,3 @@ def _descriptor(name: str, field: FieldInfo) -> ParameterDescriptor:
         lowest, highest = field.metadata
         descriptor.floating_point_range = [FloatingPointRange(from_value=lowest.ge, to_value=highest.le)]
     return descriptor
-
-
-def _refuse_misspelt(name: str, known: list[str]) -> None:
-    """A name far from all of ours may be meant for another node, or for a camera that is left out today."""
-    prefix, dot, key = name.rpartition(".")
-    siblings = [other.rpartition(".")[2] for other in known if other.rpartition(".")[0] == prefix]
-    if meant := difflib.get_close_matches(key.lower(), siblings, n=1, cutoff=0.75):
-        raise FoveaNetError(f"There is no parameter {name}. Did you mean {prefix}{dot}{meant[0]}?")
-    hint = f": `cameras` does not list {prefix}" if key in CameraSettings.model_fields and prefix else ""
-    logger.warning("The parameter %s is not used%s.", name, hint)

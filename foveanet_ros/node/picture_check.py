@@ -3,38 +3,40 @@
 import numpy as np
 
 from foveanet_ros.frame import Frame, Pixels
+from foveanet_ros.node.optics import blindness
 
-LOOK_PERIOD = 0.25  # Seconds between looks at the brightness, which may need the frame converted.
+LOOK_PERIOD = 0.25  # Seconds between looks at the whole picture, which take milliseconds.
 FROZEN_FRAMES = 3
 
 
 class PictureCheck:
-    def __init__(self) -> None:
+    def __init__(self, ego_mask: Pixels | None = None) -> None:
+        self.seen = -np.inf  # When the last picture came.
+        self._ego_mask = ego_mask
         self._sample = b""
         self._repeats = 0
         self._blindness = ""
-        self._seen = self._changed = self._looked = self._sighted = -np.inf
+        self._changed = self._looked = self._sighted = -np.inf
 
-    def see(self, frame: Frame, now: float) -> None:
-        # A live sensor's noise changes some of these pixels even when the scene stands still.
+    def see(self, frame: Frame, now: float, is_video: bool = False) -> None:
+        # A live sensor's noise changes some of these pixels even when the scene stands still. Video codecs drop it.
         sample = _thin(frame.pixels).tobytes()
-        if sample == self._sample:
+        if sample == self._sample and not is_video:
             self._repeats += 1
         else:
             self._sample, self._repeats, self._changed = sample, 0, now
         if now - self._looked >= LOOK_PERIOD:
             self._looked = now
-            blindness = _blindness(frame)
             if not self._blindness:
                 self._sighted = now
-            self._blindness = blindness
-        self._seen = now
+            self._blindness = blindness(frame, self._ego_mask)
+        self.seen = now
 
     def warning(self, patience: float) -> str:
         """What has been wrong for `patience` seconds, if anything."""
         if self._blindness:
-            return f"The camera is blinded: {self._blindness}" if self._seen - self._sighted >= patience else ""
-        if self._repeats >= FROZEN_FRAMES and self._seen - self._changed >= patience:
+            return f"The camera is blinded: {self._blindness}" if self.seen - self._sighted >= patience else ""
+        if self._repeats >= FROZEN_FRAMES and self.seen - self._changed >= patience:
             return "The picture is frozen: the driver repeats one frame. Check the camera's link, and restart it."
         return ""
 
@@ -42,16 +44,3 @@ class PictureCheck:
 def _thin(pixels: Pixels) -> Pixels:
     step = max(pixels.shape[:2]) // 64 + 1
     return pixels[::step, ::step]
-
-
-def _blindness(frame: Frame) -> str:
-    colors = frame.pixels if frame.pixels.shape[2] >= 3 else frame.rgb()
-    grey = _thin(colors)[..., :3].mean(axis=2)
-    darkest, low, brightest = np.percentile(grey, (1, 15, 99))
-    if brightest < 16:
-        return "the picture is black. The lens is covered, or the exposure is too short."
-    if low > 240:
-        return "the picture is white. The sun or a lamp shines into it, or the exposure is too long."
-    if brightest - darkest < 16:
-        return "the picture has no contrast. The lens is fogged, dirty or blocked."
-    return ""

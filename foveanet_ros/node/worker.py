@@ -3,21 +3,22 @@
 import logging
 import threading
 import time
-from typing import Any, NamedTuple
 
-from foveanet_ros.calibration import CameraModel
 from foveanet_ros.errors import FoveaNetError, FrameError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.manifest import AUTO
+from foveanet_ros.media.ego_mask import check_ego_mask_fits
 from foveanet_ros.media.encodings import decode
+from foveanet_ros.media.sensor_range import SensorRange
 from foveanet_ros.node.aim import Aim
+from foveanet_ros.node.arrival import Arrival
 from foveanet_ros.node.governor import Governor
 from foveanet_ros.node.health import Health
 from foveanet_ros.node.mailbox import Mailbox
 from foveanet_ros.node.outputs import Outputs
 from foveanet_ros.node.parameters import NodeSettings
 from foveanet_ros.node.picture_check import PictureCheck
-from foveanet_ros.observation import SECOND, Observation
+from foveanet_ros.observation import Observation
 from foveanet_ros.result import Output, Result
 from foveanet_ros.ros.messages import make
 from foveanet_ros.runtime import heap
@@ -28,20 +29,12 @@ from foveanet_ros.topics import Segmented, Topic, outputs_for
 logger = logging.getLogger(__name__)
 
 
-class Arrival(NamedTuple):
-    message: Any
-    arrived: float  # By time.monotonic, as all durations here, since ROS time may stop or jump.
-    settings: NodeSettings
-    camera: CameraModel | None
-    activation: object  # Its results are sent only while this activation lasts.
-
-
 class CameraThread(threading.Thread):
     def __init__(self, name: str, segmenter: Segmenter, ego_mask: Pixels | None, outputs: Outputs, aim: Aim) -> None:
         super().__init__(name=name, daemon=True)
         self.mailbox: Mailbox[Arrival] = Mailbox()
         self.health = Health(name)
-        self.picture_check = PictureCheck()
+        self.picture_check = PictureCheck(ego_mask)
         self.governor: Governor | None = None  # In mode auto.
         self.mode: str | None = None  # Of the last mask.
         self.busy_since: float | None = None
@@ -49,6 +42,7 @@ class CameraThread(threading.Thread):
         self._ego_mask = ego_mask
         self._outputs = outputs
         self._aim = aim
+        self._sensor = SensorRange()
         self._stream: Stream | None = None
         self._prepared: object = None
         self._loaded: object = None
@@ -69,7 +63,8 @@ class CameraThread(threading.Thread):
         self._close_stream()
 
     def _serve(self, arrival: Arrival) -> None:
-        frame = decode(arrival.message)
+        frame = arrival.picture.frame() if arrival.picture else decode(arrival.message, self._sensor)
+        check_ego_mask_fits(self._ego_mask, frame)
         engines = (frame.width, frame.height, arrival.settings.mode, arrival.settings.refine)
         if engines != self._prepared:
             # All at once, so that mode auto never has to wait for the fast path's engines when it is late.
@@ -78,10 +73,7 @@ class CameraThread(threading.Thread):
             if time.monotonic() - arrival.arrived > 0.5:  # Engines were built, and a newer frame may have come.
                 self.mailbox.put_back(arrival)
                 return
-        header = arrival.message.header
-        observation = Observation(
-            frame, header.stamp.sec * SECOND + header.stamp.nanosec, header.frame_id, arrival.camera
-        )
+        observation = Observation(frame, arrival.stamp, arrival.frame_id, arrival.camera)
         topics = [topic for topic in self._outputs.subscribed(arrival.activation) if topic.applies_to(observation)]
         wanted = outputs_for(topics, arrival.settings.refine)
         result = self._segment(arrival, observation, topics, wanted)
@@ -90,7 +82,7 @@ class CameraThread(threading.Thread):
             if engines != self._loaded:
                 self._loaded = engines
                 heap.trim()
-        self.picture_check.see(frame, time.monotonic())
+        self.picture_check.see(frame, time.monotonic(), is_video=arrival.picture is not None)
 
     def _segment(self, arrival: Arrival, observation: Observation, topics: list[Topic], wanted: set[Output]) -> Result:
         unsent = list(topics)

@@ -12,6 +12,15 @@ def message_type(name: str) -> Any:
     return getattr(import_module(module), attribute)
 
 
+@cache
+def is_installed(type_name: str) -> bool:
+    try:
+        message_type(type_name)
+    except (ImportError, AttributeError):
+        return False
+    return True
+
+
 def make(type_name: str, /, data: Any = None, **fields: Any) -> Any:
     """`topics.Make` for rclpy."""
     message = message_type(type_name)(**fields)

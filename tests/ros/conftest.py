@@ -21,7 +21,7 @@ from foveanet_ros.sample import render
 from foveanet_ros.topics import IMAGE, TOPICS, image_fields
 
 PATIENCE = 60.0  # Seconds. Only a failing test waits this long.
-NODE = ("-m", "foveanet_ros.node.main")
+NODE = (str(Path(__file__).resolve().parents[2] / "scripts/bin/foveanet_node"),)
 RIGGED_NODE = (str(Path(__file__).with_name("rigged_node.py")),)
 _numbers = itertools.count(1)
 

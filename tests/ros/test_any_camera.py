@@ -85,8 +85,15 @@ def test_grey_and_bayer_cameras_at_every_depth(camera, bridge, street, segmenter
         mask = bridge.imgmsg_to_cv2(camera.step(message))
         assert (mask == segmenter.segment(truth).mask).mean() > 0.8, name
         for bits in (10, 12, 16):
+            camera.step(image(np.zeros((240, 320, 3), np.uint16), "rgb16"))  # Another mode, so a new range.
             deep = bridge.cv2_to_imgmsg(samples.astype(np.uint16) << (bits - 8), f"{name}16")
             assert np.array_equal(bridge.imgmsg_to_cv2(camera.step(deep)), mask), (name, bits)
+
+
+def test_a_deep_camera_keeps_its_scale_in_a_tunnel(camera, bridge, street, segmenter):
+    for picture in (street[:200], street[:200] // 5):
+        mask = camera.step(image(picture.astype(np.uint16) << 8, "rgb16"))
+        assert np.array_equal(bridge.imgmsg_to_cv2(mask), segmenter.segment(picture).mask)
 
 
 def test_yuv_cameras(camera, bridge, street, segmenter):
@@ -107,6 +114,7 @@ def test_bad_frames_are_refused_by_name_and_the_next_one_works(camera, probe, no
         "'16UC1' is a depth image": image(np.ones((4, 4), np.uint16), "16UC1"),
         "'32FC1' is a depth image": image(np.ones((4, 4), np.float32), "32FC1"),
         "is truncated": image(street, "rgb8", height=241),
+        "but its rows take": image(street, "rgb8", height=239),
         "is empty": image(street, "rgb8", width=0, height=0),
         "over the limit of 8192": image(street, "rgb8", width=100_000, height=100_000, step=300_000),
         "a step of 7 bytes": image(street, "rgb8", step=7),
@@ -154,6 +162,10 @@ def test_a_compressed_topic_is_found_without_a_setting(probe, start_node, bridge
         picture = bridge.compressed_imgmsg_to_cv2(message, "rgb8")
         assert np.array_equal(decode(message).rgb(), picture)
         assert np.array_equal(bridge.imgmsg_to_cv2(camera.segment(message)), segmenter.segment(picture).mask)
+
+    del message.data[4000:7000]
+    camera.send(message)
+    probe.wait(lambda: "is damaged or truncated" in node.log)
 
     message.format = "16UC1; compressedDepth png"
     camera.send(message)

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -37,10 +38,12 @@ def test_a_healthy_camera_reports_its_figures_under_simulated_time(probe, node, 
     )
 
 
-def test_a_frozen_picture_then_a_covered_lens_then_a_stalled_driver(probe, node, street):
+def test_a_frozen_picture_then_a_covered_lens_then_a_blur_then_a_stalled_driver(probe, node, street):
     camera = probe.camera(node)
     camera.status(says("frozen"), lambda: camera.send(street))
     camera.status(says("lens is covered"), lambda: camera.send(np.zeros_like(street)))
+    blurred, noise = cv2.GaussianBlur(street, (0, 0), 5), np.random.default_rng(0)
+    camera.status(says("out of focus"), lambda: camera.send(blurred + noise.integers(0, 2, street.shape, np.uint8)))
     camera.status(says("has stalled"))
     assert node.log.count("lens is covered") == 1
 
@@ -57,3 +60,16 @@ def test_a_silent_topic_names_its_likely_cause(probe, node):
     assert "/foveanet/" not in status["message"]
     mistyped.status(says("it carries sensor_msgs/msg/PointCloud2"))
     strict.status(says("qos_overrides"))
+
+
+def test_a_first_frame_may_be_late_and_one_that_the_ego_mask_does_not_fit_is_refused(
+    probe, start_node, street, tmp_path
+):
+    cv2.imwrite(str(tmp_path / "wide.png"), np.tri(90, 160, -60, np.uint8))
+    ego = {"ego_mask": str(tmp_path / "wide.png")}
+    node = start_node("patient", mode="fast", cameras=["late"], late=ego, warn_after=0.1, startup_grace=600)
+    camera = probe.camera(node, "late")
+    assert camera.status()["level"] == OK
+    camera.status(says("is 160x90, another shape than the 320x240 frame"), lambda: camera.send(street))
+    assert camera.segment(street[:180]).height == 180
+    camera.status(says("has stalled"))

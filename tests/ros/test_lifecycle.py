@@ -1,8 +1,11 @@
 import signal
 import time
+from pathlib import Path
 
 import psutil
 import pytest
+
+from tests.ros.other_packages import install
 
 
 def holdings(node):
@@ -76,3 +79,29 @@ def test_a_signal_ends_it_cleanly_within_two_seconds(probe, start_node, street, 
     assert node.stop(number) == 0
     assert time.monotonic() - asked < 2 * max(1, psutil.getloadavg()[0] / psutil.cpu_count())
     assert "Traceback" not in node.log and "[ERROR]" not in node.log
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("library", ["_multiarray_umath", "_rclpy_pybind11", "libopenvino"])
+def test_a_signal_while_it_starts_ends_it_cleanly(probe, start_node, number, library):
+    node = start_node()
+    probe.wait(lambda: library in Path(f"/proc/{node.process.pid}/maps").read_text(), period=0.005)
+    assert node.stop(number) == 0
+    assert "Traceback" not in node.log and "[ERROR]" not in node.log
+
+
+def test_a_managed_node_keeps_a_bond_while_it_is_active(probe, start_node, monkeypatch):
+    install("bond/msg/Status", monkeypatch)
+    node = start_node(autostart=False, mode="fast", use_sim_time=True)
+    beats = probe.listen("/bond", "bond/msg/Status")
+    assert probe.transition(node, "configure")
+    for end in (lambda: probe.transition(node, "deactivate"), lambda: node.stop() == 0):
+        assert not beats
+        assert probe.transition(node, "activate")
+        probe.wait(lambda: len(beats) >= 3)
+        assert end()
+        probe.wait(lambda: not beats[-1].active)
+        probe.linger(0.5)
+        assert [beat.active for beat in beats].count(False) == 1 and not beats[-1].active
+        assert {(beat.id, beat.instance_id) for beat in beats} == {("foveanet", beats[0].instance_id)}
+        beats.clear()

@@ -34,6 +34,8 @@ def test_each_has_a_description_and_each_number_a_range(probe, node, names):
         "deadline",
         "aim_timeout",
         "warn_after",
+        "max_age",
+        "startup_grace",
     }
 
 
@@ -82,15 +84,17 @@ def test_a_camera_that_is_left_out_is_noted(probe, node):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"mode": "quick"}, "mode: Input should be 'accurate', 'fast' or 'auto' (got 'quick')"),
+        ({"mode": "quick"}, "'accurate', 'fast' or 'auto' (got 'quick')"),
         ({"camera": {"ego_maks": "a.png"}}, "Did you mean camera.ego_mask?"),
         ({"cameras": ["front", "front"]}, "a name of its own"),
         ({"camera": {"topic": "/front camera"}}, "camera.topic"),
         ({"camera": {"ego_mask": "absent.png"}}, "Cannot read the ego mask absent.png"),
         ({"model": "absent"}, "No model in absent"),
         ({"qos_overrides": {"/wrong/camera/fovea": {"publisher": {"reliability": "sure"}}}}, "camera/fovea"),
+        ({"qos_overrides": {"/camera/image_raw": {"subscription": {"reliabilty": "reliable"}}}}, "reliabilty"),
+        ({"arguments": ("-p", "foveanet:mode:=fast")}, "sets parameters for /foveanet, but this node is /wrong"),
     ],
-    ids=["mode", "misspelt", "twins", "topic", "ego mask", "model", "qos"],
+    ids=["mode", "misspelt", "twins", "topic", "ego mask", "model", "qos", "qos key", "node name"],
 )
 def test_a_wrong_start_ends_with_one_message(probe, start_node, parameters, message):
     node = start_node("wrong", **parameters)
