@@ -1,6 +1,8 @@
 """The one training loop."""
 
+import io
 import logging
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -8,11 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.model_files import model_files
+from foveanet_ros.training.curves import Curves
 from foveanet_ros.training.optimisers import make_optimisers, schedule
 from foveanet_ros.training.stage import Figures, TrainingStage
 
@@ -31,7 +33,8 @@ class Loop:
 
     def __init__(self, stage: TrainingStage, checkpoint: Path, curves: Path) -> None:
         self.stage, self.plan, self.worker = stage, stage.plan, stage.worker
-        self.checkpoint, self.curves = checkpoint, curves
+        self.checkpoint, self.name = checkpoint, curves.name
+        self.curves = Curves(curves)
         rates = list(stage.rates())
         stage.network.eval().requires_grad_(False)
         stage.learner.requires_grad_(False)
@@ -50,9 +53,11 @@ class Loop:
     def run(self) -> None:
         self.stage.learner.train()
         torch.backends.cudnn.benchmark = True
-        curves = SummaryWriter(str(self.curves), purge_step=self.step + 1) if self.worker.leads else None
+        curves = self.curves if self.worker.leads else None
+        if curves:
+            curves.forget_from(self.step + 1)
         layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
-        bar = tqdm(desc=self.curves.name, total=1, bar_format=layout, leave=False, disable=None if curves else True)
+        bar = tqdm(desc=self.name, total=1, bar_format=layout, leave=False, disable=None if curves else True)
         recent: list[Tensor] = []
         untimed, saved, clock = self.step + UNTIMED_STEPS, self.seconds, time.monotonic()
         progress = self._progress()
@@ -68,17 +73,15 @@ class Loop:
                     bar.n = progress
                     bar.set_postfix_str(f"step {self.step}, loss {self.losses[-1]:.3f}")
                     if curves:
-                        curves.add_scalar("loss", self.losses[-1], self.step)
-                        curves.add_scalar("rate", self.plan.rate * schedule(self.plan, before), self.step)
+                        rate = self.plan.rate * schedule(self.plan, before)
+                        curves.add(self.step, {"loss": self.losses[-1], "rate": rate})
                     if bar.disable and curves and int(progress * 10) > int(before * 10):
-                        logger.info("%s: %.0f%%, %s", self.curves.name, 100 * progress, bar.postfix)
+                        logger.info("%s: %.0f%%, %s", self.name, 100 * progress, bar.postfix)
                 if self.seconds - saved > CHECKPOINT_SECONDS and all(loss.isfinite() for loss in recent[-1:]):
                     saved = self.seconds
                     self.save()
         finally:
             bar.close()
-            if curves:
-                curves.close()
             torch.backends.cudnn.benchmark = False
             self.stage.learner.eval().zero_grad()
         self.worker.average_statistics(self.stage.learner)
@@ -97,9 +100,7 @@ class Loop:
         self.stage.learner.eval()
         with torch.no_grad():
             figures = self.stage.validate()
-        with SummaryWriter(str(self.curves)) as curves:
-            for name, value in figures.items():
-                curves.add_scalar(name, value, self.step)
+        self.curves.add(self.step, figures)
         return figures
 
     def save(self) -> None:
@@ -107,15 +108,28 @@ class Loop:
             state = {name: getattr(self, name) for name in _REMEMBERED}
             state["weights"] = self.stage.learner.state_dict()
             state["optimisers"] = [optimiser.state_dict() for optimiser in self.optimisers]
-            with model_files(self.checkpoint.parent).writing() as draft:
-                torch.save(state, draft / self.checkpoint.name)
+            torch.save(state, content := io.BytesIO())  # Writing by itself, it would not say that a disk is full.
+            with (
+                model_files(self.checkpoint.parent).writing() as draft,
+                (draft / self.checkpoint.name).open("wb") as file,
+            ):
+                file.write(content.getbuffer())
+                file.flush()
+                os.fsync(file.fileno())  # Or a power cut could leave an empty file in the last checkpoint's place.
 
     def _resume(self) -> None:
-        state = torch.load(self.checkpoint, self.worker.device, weights_only=True)
-        vars(self).update({name: state[name] for name in _REMEMBERED})
-        self.stage.learner.load_state_dict(state["weights"])
-        for optimiser, stored in zip(self.optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(stored)
+        try:
+            state = torch.load(self.checkpoint, self.worker.device, weights_only=True)
+            vars(self).update({name: state[name] for name in _REMEMBERED})
+            self.stage.learner.load_state_dict(state["weights"])
+            for optimiser, stored in zip(self.optimisers, state["optimisers"], strict=True):
+                optimiser.load_state_dict(stored)
+        except (torch.cuda.OutOfMemoryError, MemoryError, PermissionError):
+            raise
+        except Exception as error:  # Unpickling damaged bytes can raise anything.
+            raise FoveaNetError(
+                f"{self.checkpoint} is damaged. Delete it to begin stage {self.name} again; finished stages are kept."
+            ) from error
 
     def _progress(self) -> float:
         frames = sum(map(len, self.stage.train.values()))

@@ -1,7 +1,9 @@
 """A training run: a model folder that also records its recipe and how far it has come."""
 
+import errno
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Literal
@@ -56,7 +58,7 @@ def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) 
     """Runs the stages that `folder` has not yet finished. The recipe's data sets are relative to `root`."""
     if unknown := set(only) - recipe.stages.keys():
         raise DataError(f"The recipe has no stage {', '.join(sorted(unknown))}. It has {', '.join(recipe.stages)}.")
-    with join(recipe.mixed_precision) as worker:
+    with join(recipe.mixed_precision) as worker, _explaining_a_full_disk(folder):
         record = _open_record(recipe, folder)
         wanted = [name for name in recipe.stages if name in only or not only]
         plans = {name: recipe.stages[name] for name in wanted if name not in record.finished}
@@ -84,6 +86,18 @@ def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) 
                     f"Stage {name} ran out of GPU memory. Lower its `batch` or `crop`, or `cache_gigabytes`."
                 ) from None
     return record
+
+
+@contextmanager
+def _explaining_a_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise FoveaNetError(
+            f"No room to write in {folder}: {error.strerror}. Free some space, and run the same command to resume."
+        ) from None
 
 
 def _run_stage(name: str, stage: TrainingStage, record: Record, folder: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import timm
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from foveanet_ros.errors import ModelError
@@ -55,7 +55,8 @@ class Teacher(nn.Module):
 
     def save(self, folder: Path) -> None:
         weights = {key: value.contiguous() for key, value in self.state_dict().items()}
-        save_file(weights, partial := folder / "teacher.partial", {"description": self.description.model_dump_json()})
+        partial = folder / "teacher.partial"
+        partial.write_bytes(save(weights, {"description": self.description.model_dump_json()}))
         partial.replace(folder / FILE_NAME)
 
     @classmethod
