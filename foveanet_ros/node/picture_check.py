@@ -3,7 +3,7 @@
 import numpy as np
 
 from foveanet_ros.frame import Frame, Pixels
-from foveanet_ros.node.optics import blindness
+from foveanet_ros.node.blindness import blindness
 
 LOOK_PERIOD = 0.25  # Seconds between looks at the whole picture, which take milliseconds.
 FROZEN_FRAMES = 3

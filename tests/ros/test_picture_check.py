@@ -4,7 +4,7 @@ import pytest
 
 from foveanet_ros import Frame
 from foveanet_ros.media.images import read_image
-from foveanet_ros.node.optics import blindness
+from foveanet_ros.node.blindness import blindness
 from foveanet_ros.node.picture_check import PictureCheck
 from foveanet_ros.sample import render
 
