@@ -39,6 +39,7 @@ setup(
         "openvino",
         "pillow",
         "platformdirs",
+        "protobuf>=4.21",
         "psutil",
         "pydantic>=2",
         "pyyaml",

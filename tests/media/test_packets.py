@@ -1,3 +1,4 @@
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -104,6 +105,11 @@ def test_garbage_never_raises_or_goes_uncounted(stream):
         for label, data in packets:
             count += len(decoder.decode(SimpleNamespace(format=STREAMS[stream][0], data=data), label))
         assert count + len(decoder.finish()) == FRAMES
+
+
+@pytest.mark.parametrize(("stream", "named"), itertools.permutations(["h264", "h265", "av1"], 2))
+def test_a_stream_under_another_codecs_name_is_listed_whole(stream, named):
+    assert len(decode(packets_of(stream), named)[1]) == FRAMES
 
 
 def test_another_codec_is_named():

@@ -40,6 +40,11 @@ def test_a_teacher_is_trained_labels_drives_and_teaches(write_recipe, plain, tmp
     assert main(["label", str(tmp_path / "drive.mp4"), *options]) == 0
     assert [sample.name[-1] for sample in DataSet(tmp_path / "more", "train", CAMVID)] == ["0", "4", "8"]
 
+    (tmp_path / "broken.png").write_text("no picture")
+    options = ["--teacher", str(teacher), "--output", str(tmp_path / "partly")]
+    assert main(["label", str(tmp_path / "drive.mp4"), str(tmp_path / "broken.png"), *options]) == 1
+    assert len(DataSet(tmp_path / "partly", "train", CAMVID)) == 1
+
 
 class Undecided(torch.nn.Module):
     """Where a frame is bright: road 60%, sidewalk 40%. Where it is dark, it has no idea."""

@@ -111,7 +111,7 @@ class AV1Headers:
                     position += 1
                     if byte < 0x80:
                         break
-            if header & 0x80 or not 0 <= size <= len(packet) - position:
+            if header & 0x80 or header >> 3 == 0 or not 0 <= size <= len(packet) - position:
                 raise EOFError
             yield header >> 3, position
             position += size

@@ -36,13 +36,18 @@ class H265Headers:
     """FFmpeg itself refuses an H.265 picture whose reference is missing."""
 
     _FIRST_OTHER_TYPE = 32  # Lower types are slices.
+    _BASE_LAYER = b"\x01"  # The second byte of a parameter set.
 
     def __init__(self, extradata: bytes) -> None:
         self._length_bytes = _length_bytes(extradata, 21)
 
     def read(self, packet: bytes) -> Content:
-        kinds = (packet[start] >> 1 for start in _nal_starts(packet, self._length_bytes))
-        return Content.PICTURE if min(kinds) < self._FIRST_OTHER_TYPE else Content.PARAMETERS
+        starts = _nal_starts(packet, self._length_bytes)
+        if any(packet[start] >> 1 < self._FIRST_OTHER_TYPE for start in starts):
+            return Content.PICTURE
+        if any(packet[start + 1 : start + 2] != self._BASE_LAYER for start in starts):
+            raise EOFError
+        return Content.PARAMETERS
 
 
 class _H264Sequence(NamedTuple):
@@ -56,6 +61,7 @@ class H264Headers:
     """Follows `frame_num`, which counts the pictures that others refer to (ITU-T H.264, 7.4.3)."""
 
     _SLICE, _KEY_SLICE, _SEQUENCE = 1, 5, 7
+    _WITHOUT_PICTURE = range(6, 16)
     _HIGH_PROFILES = 44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244
 
     def __init__(self, extradata: bytes) -> None:
@@ -70,8 +76,8 @@ class H264Headers:
                 self.read(extradata)
 
     def read(self, packet: bytes) -> Content:
-        contents = []
-        for start in _nal_starts(packet, self._length_bytes):
+        contents, starts = [], _nal_starts(packet, self._length_bytes)
+        for start in starts:
             kind, is_reference = packet[start] & 0x1F, bool(packet[start] & 0x60)
             if kind == self._SEQUENCE:
                 self._sequence = self._read_sequence(self._bits(packet, start, PARAMETER_BYTES))
@@ -79,7 +85,11 @@ class H264Headers:
                 bits = self._bits(packet, start, HEADER_BYTES)
                 starts_picture = bits.golomb() == 0
                 contents.append(self._follow(bits, kind, is_reference) if starts_picture else Content.PICTURE)
-        return contents[0] if contents else Content.PARAMETERS
+        if contents:
+            return contents[0]
+        if any(packet[start] & 0x1F not in self._WITHOUT_PICTURE for start in starts):
+            raise EOFError
+        return Content.PARAMETERS
 
     def _follow(self, bits: Bits, kind: int, is_reference: bool) -> Content:
         if (sequence := self._sequence) is None:
