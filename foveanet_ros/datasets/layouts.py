@@ -21,6 +21,7 @@ class Files:
     instances: Path | None = None
     boxes: Path | None = None
     doubts: Path | None = None
+    markings: Path | None = None
 
 
 def detect_layout(root: Path, split: str) -> LayoutName:
@@ -41,7 +42,11 @@ def find_files(root: Path, split: str, layout: LayoutName, masks: str = "masks")
     """Pairs each image with its labels. A kind of label is there for every image, or for none."""
     here = root / split
     folders = {
-        "camvid": {"image": (here, ""), "labels": (root / f"{split}annot", "")},
+        "camvid": {
+            "image": (here, ""),
+            "labels": (root / f"{split}annot", ""),
+            "markings": (root / "original_labels" / split, ""),
+        },
         "cityscapes": {
             "image": (root / "leftImg8bit" / split, "_leftImg8bit"),
             "labels": (root / "gtFine" / split, "_gtFine_labelIds"),
@@ -58,6 +63,7 @@ def find_files(root: Path, split: str, layout: LayoutName, masks: str = "masks")
             "instances": (here / "instances", ""),
             "boxes": (here / "boxes", ""),
             "doubts": (here / f"{masks}_doubts", ""),
+            "markings": (here / "markings", ""),
         },
     }[layout]
     found = {kind: _by_name(*place, (".txt",) if kind == "boxes" else IMAGES) for kind, place in folders.items()}

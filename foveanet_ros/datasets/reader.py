@@ -12,8 +12,10 @@ from PIL import Image
 from foveanet_ros.datasets import classes as lists
 from foveanet_ros.datasets.classes import VOID, DataError, class_lookup
 from foveanet_ros.datasets.layouts import Files, detect_layout, find_files, some
+from foveanet_ros.errors import FrameError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.manifest import SemanticClass
+from foveanet_ros.media.images import read_image
 
 Boxes = NDArray[np.float32]  # Rows of class id, left, top, right, bottom; in pixels.
 
@@ -28,6 +30,7 @@ class Sample:
     instances: NDArray[np.int32] | None = None  # The data set's number for each object; 0 elsewhere.
     boxes: Boxes | None = None
     doubts: Pixels | None = None  # A teacher's second choice, and its share of 255: (height, width, 2).
+    markings: Pixels | None = None  # 1 on paint, and 0 elsewhere.
 
 
 class DataSet:
@@ -54,6 +57,8 @@ class DataSet:
         self.has_labels = self.files[0].labels is not None
         self.has_instances = self.has_labels and self.files[0].instances is not None
         self.has_boxes = any(files.boxes for files in self.files)
+        self.has_markings = self.files[0].markings is not None
+        self._marking_ids = _camvid_marking_ids(root) if self.has_markings and self.layout == "camvid" else None
 
         optional: frozenset[str] = frozenset()
         if self.layout == "folder":
@@ -91,6 +96,7 @@ class DataSet:
             self._instances(files.instances, size) if files.instances else None,
             self._boxes(files, size) if self.has_boxes else None,
             self._doubts(files.doubts, size) if files.doubts else None,
+            self._markings(files.markings, size) if files.markings else None,
         )
 
     def _labels(self, path: Path, size: tuple[int, ...]) -> Pixels:
@@ -114,6 +120,10 @@ class DataSet:
         values = _read_plane(path, (*size, 2))
         return np.dstack([cv2.LUT(np.ascontiguousarray(values[..., 0]), self._lookup), values[..., 1]])
 
+    def _markings(self, path: Path, size: tuple[int, ...]) -> Pixels:
+        values = _read_plane(path, size)
+        return (values != 0 if self._marking_ids is None else np.isin(values, self._marking_ids)).astype(np.uint8)
+
     def _boxes(self, files: Files, size: tuple[int, ...]) -> Boxes:
         rows = []
         for number, line in enumerate(_read_lines(files.boxes) if files.boxes else [], 1):
@@ -134,6 +144,14 @@ class DataSet:
         return np.array(rows, np.float32).reshape(-1, 5)
 
 
+def _camvid_marking_ids(root: Path) -> list[int]:
+    path = root / "original_labels" / "classes.txt"
+    ids = [value for value, name in enumerate(_read_names(path)) if name.startswith("LaneMkgs")]
+    if not ids:
+        raise DataError(f"{path} must list CamVid's 32 classes in the order of their ids, with LaneMkgsDriv.")
+    return ids
+
+
 def _read_lines(path: Path) -> list[str]:
     try:
         return [line.strip() for line in path.read_text(encoding="utf-8-sig").rstrip().splitlines()]
@@ -151,10 +169,10 @@ def _read_names(path: Path) -> list[str]:
 
 
 def _read_image(path: Path) -> Pixels:
-    encoded = np.fromfile(path, np.uint8)
-    if not encoded.size or (bgr := cv2.imdecode(encoded, cv2.IMREAD_COLOR)) is None:
-        raise DataError(f"{path} is damaged, or is not an image. Replace or remove it.")
-    return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint8)
+    try:
+        return read_image(path).rgb()
+    except FrameError as error:
+        raise DataError(f"{path} is damaged, or is not an image. {error}") from None
 
 
 def _read_plane(path: Path, shape: tuple[int, ...]) -> NDArray[np.integer]:
