@@ -8,7 +8,6 @@ from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, Shutd
 from launch.logging import launch_config
 from launch_ros.actions import Node
 
-from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.media.recording import Recording
 from foveanet_ros.replay import setup
@@ -29,7 +28,9 @@ HEAD_START = 5.0  # Seconds for the node, since `ros2 bag play` cannot wait for 
 def generate_launch_description() -> LaunchDescription:
     arguments = [
         DeclareLaunchArgument("input", description="A ROS 2 or ROS 1 bag, a video, or a folder of images."),
-        DeclareLaunchArgument("topic", default_value="", description="The one camera of a bag to segment."),
+        DeclareLaunchArgument(
+            "topic", default_value="", description="The one camera of a bag, or track of a video, to segment."
+        ),
         DeclareLaunchArgument("rate", default_value="1.0", description="2 plays twice as fast."),
         *(
             DeclareLaunchArgument(name, default_value=default, description=description, choices=ON_OR_OFF)
@@ -44,7 +45,7 @@ def start(context: LaunchContext) -> list[Action]:
     arguments, environment = context.launch_configurations, large_frame_settings(context.environment)
     recording = open_recording(Path(arguments["input"]).expanduser(), arguments["topic"].split())
     use_sim_time = is_on(context, "use_sim_time")
-    parameters = setup.node_parameters(recording, is_on(context, "frame_by_frame")) | {"use_sim_time": use_sim_time}
+    parameters = setup.node_parameters(recording, is_on(context, "frame_by_frame"), use_sim_time)
     actions = [foveanet_node(context, parameters, environment), player(context, recording, environment)]
     if not is_on(context, "rviz"):
         return actions
@@ -73,8 +74,7 @@ def player(context: LaunchContext, recording: Recording, environment: dict[str, 
     if not frame_by_frame and (command := rosbag2_command(recording, is_installed)):
         return TimerAction(period=HEAD_START, actions=[ExecuteProcess(cmd=command + options, **process)])
     options.append("--frame-by-frame" if frame_by_frame else "--wait")
-    if isinstance(recording, Bag):
-        options += [f"--topic={topic}" for topic in recording.cameras]
+    options += [f"--topic={topic}" for topic in recording.cameras]
     command = [sys.executable, "-m", "foveanet_ros", "play", str(recording.path.absolute())]
     return ExecuteProcess(cmd=command + options, **process)
 

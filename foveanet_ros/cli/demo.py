@@ -75,7 +75,7 @@ def _run(arguments: argparse.Namespace, stack: ExitStack) -> int:
 
     node = stack.enter_context(running_node("foveanet_demo"))
     node.create_timer(0.5, check_node)
-    player = Player(node, recording)
+    player = Player(node, recording, frame_by_frame=True)
     _record(node, player, recording, video)
     if rviz and rviz.poll() is None:
         print("Playing on until you close RViz.")

@@ -16,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--topic",
         action="append",
         default=[],
-        help="Of a bag, a camera to play (default: all). Otherwise, where to publish (default: /camera/image_raw).",
+        help="A bag's camera, or a video's track such as camera2, to play (default: all). "
+        "Any other name is where a video or a folder is published (default: /camera/image_raw).",
     )
     parser.add_argument("--rate", type=positive, default=1.0, help="2 plays twice as fast.")
     parser.add_argument(
@@ -42,8 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _play(arguments: argparse.Namespace) -> int:
     recording = open_recording(arguments.input, arguments.topic, arguments.frame_rate)
-    if len(arguments.topic) > 1 and kind_of(arguments.input) != "bag":
-        raise FoveaNetError(f"{arguments.input} has one camera, so give --topic once.")
+    destinations = [topic for topic in arguments.topic if topic not in recording.cameras]
+    if len(destinations) > 1 and kind_of(arguments.input) != "bag":
+        raise FoveaNetError(f"{arguments.input} is no bag, so give --topic only one topic to publish on.")
     try:
         from foveanet_ros.replay.lockstep import Lockstep
         from foveanet_ros.replay.player import Player, running_node
@@ -53,7 +55,7 @@ def _play(arguments: argparse.Namespace) -> int:
         ) from None
 
     with running_node("foveanet_player") as node:
-        player = Player(node, recording, next(iter(arguments.topic), None), arguments.clock)
+        player = Player(node, recording, next(iter(destinations), None), arguments.clock, arguments.frame_by_frame)
         lockstep = Lockstep(node, player.cameras, arguments.timeout) if arguments.frame_by_frame else None
         if arguments.wait:
             player.wait_for_subscriber()

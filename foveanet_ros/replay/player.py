@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
 
 import rclpy
 from builtin_interfaces.msg import Time
@@ -13,32 +12,20 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
-from std_msgs.msg import Header
 
-from foveanet_ros.errors import FrameError
-from foveanet_ros.media.bags.message import Message
 from foveanet_ros.media.bags.reader import Bag
-from foveanet_ros.media.encodings import decode
-from foveanet_ros.media.recording import SECOND, Recording, RecordingError, StampedFrame, Unreadable
+from foveanet_ros.media.recording import SECOND, Recording, RecordingError, Unreadable
+from foveanet_ros.replay.cues import Cue, Cues
 from foveanet_ros.replay.lockstep import Lockstep, spin_until
 from foveanet_ros.replay.setup import camera_topics, ros_name
-from foveanet_ros.ros.messages import make, message_type
-from foveanet_ros.topics import IMAGE, image_fields
+from foveanet_ros.ros.messages import message_type
 
 logger = logging.getLogger(__name__)
 
-# Nothing else of a bag is played: on a vehicle, its other topics may be commands.
-_COMPANIONS = ("sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage")
 _LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _CLOCK_PERIOD = 0.02
 _PAUSE_BETWEEN_LOOPS = 0.1
-
-
-class Cue(NamedTuple):
-    topic: str  # As the recording names it.
-    time: int
-    message: Any  # Or its serialized bytes.
-    stamp: Any = None  # Only a camera frame has one.
+_LONGEST_DELAY = 2 * SECOND  # A longer step back is a jump of the recorder's own clock.
 
 
 @contextmanager
@@ -54,20 +41,30 @@ def running_node(name: str) -> Iterator[Node]:
 
 
 class Player:
-    def __init__(self, node: Node, recording: Recording, topic: str | None = None, clock: bool = False) -> None:
-        """`topic` is where a video's or a folder's frames go. `clock` publishes the recording's time on /clock."""
+    def __init__(
+        self,
+        node: Node,
+        recording: Recording,
+        topic: str | None = None,
+        clock: bool = False,
+        frame_by_frame: bool = False,
+    ) -> None:
+        """`topic` is where a video's or a folder's frames go. `clock` publishes the recording's time on /clock.
+
+        Only with `frame_by_frame` may `play` be given a lockstep.
+        """
         self.unreadable = 0
         self._node, self._recording = node, recording
         self._clock = node.create_publisher(Clock, "/clock", 10) if clock else None
         names = camera_topics(recording, topic)
-        types = _playable_types(recording) if isinstance(recording, Bag) else dict.fromkeys(names, IMAGE)
+        self._cues = Cues(recording, frame_by_frame)
         self._publishers = {
             source: node.create_publisher(
                 message_type(type_name),
                 names.get(source, ros_name(source)),
                 _LATCHED if source.endswith("tf_static") else 10,
             )
-            for source, type_name in types.items()
+            for source, type_name in self._cues.types.items()
         }
         self.cameras = [self._publishers[camera] for camera in recording.cameras]
 
@@ -78,13 +75,13 @@ class Player:
     def play(self, rate: float = 1.0, lockstep: Lockstep | None = None) -> Iterator[Cue]:
         """Plays once through, and yields after each frame. With `lockstep`, the node sets the pace instead."""
         due, last_time, frames = time.monotonic(), None, 0
-        for cue in self._cues(checked=lockstep is not None):
+        for cue in self._in_order():
             if not lockstep and last_time is not None:
                 due += max(cue.time - last_time, 0) / SECOND / rate
                 self._sleep_until(due, cue.time, rate)
             last_time = cue.time
             self._tell_time(cue.time)
-            if cue.stamp is not None and not isinstance(cue.message, bytes) and not self._clock:
+            if cue.stamp is not None and not (self._clock or isinstance(self._recording, Bag)):
                 cue = cue._replace(stamp=self._node.get_clock().now().to_msg())
                 cue.message.header.stamp = cue.stamp
             if lockstep and cue.stamp is not None:
@@ -103,30 +100,17 @@ class Player:
         for camera in self.cameras:
             camera.wait_for_all_acked(Duration(seconds=5))
 
-    def _cues(self, checked: bool) -> Iterator[Cue]:
-        recording = self._recording
-        for item in recording.messages(self._publishers) if isinstance(recording, Bag) else recording.frames():
-            if isinstance(item, StampedFrame):
-                yield _frame_cue(item)
-            elif isinstance(item, Unreadable):
-                self._report(item)
-            else:
-                try:
-                    yield self._message_cue(item, checked)
-                except FrameError as error:
-                    self._report(Unreadable(f"{item.topic} at {item.time / SECOND:.3f} s", str(error)))
-
-    def _message_cue(self, message: Message, checked: bool) -> Cue:
-        if message.topic not in self._recording.cameras:
-            return Cue(message.topic, message.time, message.cdr())
-        image = message.deserialize()
-        if checked:
-            decode(image)  # The node would refuse it, and no mask would come.
-        return Cue(message.topic, message.time, message.cdr(), image.header.stamp)
-
-    def _report(self, unreadable: Unreadable) -> None:
-        self.unreadable += 1
-        logger.warning("Not played: %s", unreadable)
+    def _in_order(self) -> Iterator[Cue]:
+        """Names what is unreadable. A frame that a decoder has held back does not turn the clock back."""
+        latest = 0
+        for cue in self._cues:
+            if isinstance(cue, Unreadable):
+                self.unreadable += 1
+                logger.warning("Not played: %s", cue)
+                continue
+            if not latest - _LONGEST_DELAY < cue.time < latest:
+                latest = cue.time
+            yield cue._replace(time=latest)
 
     def _sleep_until(self, due: float, time_then: int, rate: float) -> None:
         while (left := due - time.monotonic()) > _CLOCK_PERIOD:
@@ -137,24 +121,6 @@ class Player:
     def _tell_time(self, nanoseconds: int) -> None:
         if self._clock:
             self._clock.publish(Clock(clock=_time(nanoseconds)))
-
-
-def _playable_types(bag: Bag) -> dict[str, str]:
-    types = {}
-    for topic, type_name in bag.topics.items():
-        if topic in bag.cameras or (type_name in _COMPANIONS and not topic.startswith("/foveanet/")):
-            try:
-                message_type(type_name)
-                types[topic] = type_name
-            except ModuleNotFoundError:
-                logger.info("Passing over %s, since %s is not installed.", topic, type_name)
-    return types
-
-
-def _frame_cue(stamped: StampedFrame) -> Cue:
-    header = Header(stamp=_time(stamped.stamp), frame_id=stamped.frame_id)
-    image = make(IMAGE, header=header, **image_fields(stamped.frame.rgb(), "rgb8"))
-    return Cue(stamped.camera, stamped.time, image, header.stamp)
 
 
 def _time(nanoseconds: int) -> Time:

@@ -7,9 +7,10 @@ from typing import Any
 import yaml
 
 from foveanet_ros.media.bags.message import Message
-from foveanet_ros.media.bags.reader import Bag, bag_files
+from foveanet_ros.media.bags.parts import bag_files
+from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.recording import Recording
-from foveanet_ros.replay.setup import ros_name
+from foveanet_ros.replay.setup import NODE_READS, ros_name
 
 _STORAGE_PLUGINS = {".mcap": "rosbag2_storage_mcap", ".db3": "rosbag2_storage_default_plugins"}
 _HUMBLES_NEWEST_VERSION = 8
@@ -33,14 +34,19 @@ def _can_play(bag: Bag, is_installed: Callable[[str], bool]) -> bool:
         return False
     if os.environ.get("ROS_DISTRO") == "humble" and not 0 < metadata.get("version", 0) <= _HUMBLES_NEWEST_VERSION:
         return False
-    if any(ros_name(camera) != camera for camera in bag.cameras) or next(bag.messages(()), None):
+    if not all(_reaches_node(bag, camera, is_installed) for camera in bag.cameras) or next(bag.messages(()), None):
         return False
     first = next(bag.messages(bag.cameras), None)
-    if not isinstance(first, Message) or first.from_ros1:
+    if not isinstance(first, Message) or first.encoding != "cdr":
         return False
     if metadata.get("compression_format"):
         return is_installed("rosbag2_compression_zstd")
     return first.data.startswith(b"\0")  # As CDR does. Only the metadata would tell rosbag2 to decompress a message.
+
+
+def _reaches_node(bag: Bag, camera: str, is_installed: Callable[[str], bool]) -> bool:
+    type_name = bag.topics[camera]
+    return ros_name(camera) == camera and type_name in NODE_READS and is_installed(type_name.partition("/")[0])
 
 
 def _metadata(bag: Bag) -> dict[str, Any]:

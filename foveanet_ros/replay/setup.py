@@ -9,11 +9,15 @@ import yaml
 
 from foveanet_ros.batch.sinks import camera_names
 from foveanet_ros.media.bags.reader import Bag
+from foveanet_ros.media.codecs.messages import VIDEO_TYPES
 from foveanet_ros.media.recording import ONLY_CAMERA, Recording, StampedFrame
 from foveanet_ros.resources import resource
+from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE
 
-DEFAULT_TOPIC = f"/{ONLY_CAMERA}/image_raw"
+NODE_READS = (IMAGE, COMPRESSED_IMAGE, *VIDEO_TYPES)
 PATIENCE = 900.0  # Seconds to wait for one mask: enough for the node to build its engines.
+PLAYER_START = 60.0  # Seconds that a player may take to open a large bag.
+_ANY_AGE = 24 * 3600.0  # Seconds. The node takes an older stamp for one of another clock.
 
 
 def ros_name(topic: str) -> str:
@@ -22,10 +26,11 @@ def ros_name(topic: str) -> str:
 
 
 def camera_topics(recording: Recording, topic: str | None = None) -> dict[str, str]:
-    """The topic on which each of the recording's cameras is played. `topic` is for a video or a folder."""
+    """The topic on which each camera is played. `topic` is for a folder's, or for a video's first track."""
     if isinstance(recording, Bag):
         return {camera: ros_name(camera) for camera in recording.cameras}
-    return {ONLY_CAMERA: ros_name(topic or DEFAULT_TOPIC)}
+    topics = {camera: f"/{camera}/image_raw" for camera in recording.cameras}
+    return topics | {next(iter(topics)): ros_name(topic)} if topic else topics
 
 
 def node_cameras(recording: Recording) -> dict[str, str]:
@@ -35,10 +40,16 @@ def node_cameras(recording: Recording) -> dict[str, str]:
     return {names[topic]: topic for topic in topics}
 
 
-def node_parameters(recording: Recording, frame_by_frame: bool) -> dict[str, Any]:
+def node_parameters(recording: Recording, frame_by_frame: bool, use_sim_time: bool = False) -> dict[str, Any]:
+    """They also keep the node from taking the player for a faulty camera."""
     cameras = node_cameras(recording)
-    patience = {"warn_after": PATIENCE} if frame_by_frame else {}  # A player that waits is no silent camera.
-    return {"cameras": list(cameras), **{f"{name}.topic": topic for name, topic in cameras.items()}, **patience}
+    parameters: dict[str, Any] = {"cameras": list(cameras), "use_sim_time": use_sim_time, "startup_grace": PLAYER_START}
+    parameters |= {f"{name}.topic": topic for name, topic in cameras.items()}
+    if frame_by_frame:
+        parameters["warn_after"] = PATIENCE
+    if isinstance(recording, Bag) and not use_sim_time:
+        parameters["max_age"] = _ANY_AGE
+    return parameters
 
 
 def has_screen(environment: Mapping[str, str]) -> bool:

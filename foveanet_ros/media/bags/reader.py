@@ -59,10 +59,14 @@ class Bag:
             except Damage as error:
                 yield _describe(file, error)
 
-    def frames(self) -> Iterator[StampedFrame | Unreadable]:
+    def unread_cameras(self) -> Iterator[Unreadable]:
+        """Those that were chosen but are missing, and those whose type is not supported."""
         for name in sorted(self._chosen - {topic.strip("/") for topic in (*self.cameras, *self._unsupported)}):
             yield Unreadable(f"/{name}", f"The bag has no such camera. {self._offer()}", frames=0)
         yield from map(self._refuse, self._unsupported)
+
+    def frames(self) -> Iterator[StampedFrame | Unreadable]:
+        yield from self.unread_cameras()
         readers = {topic: CameraReader(topic) for topic in self.cameras}
         for message in self.messages(self.cameras):
             if isinstance(message, Unreadable):

@@ -11,6 +11,8 @@ from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.media.recording import SECOND
 from foveanet_ros.media.video_writer import VideoWriter
 from foveanet_ros.topics import IMAGE
+from tests.media.packets import FRAMES, packets_of
+from tests.media.recordings import carry, stamp, write_mcap
 
 PLAY = (sys.executable, "-m", "foveanet_ros", "play")
 
@@ -126,3 +128,14 @@ def test_a_robots_ros_1_bag_is_played(name, data, start, subscribe, probe):
     start(*PLAY, bag.path, "--topic", first.camera, "--wait")
     probe.wait(lambda: images)
     assert np.array_equal(decode(images[0]).rgb(), first.frame.rgb())
+
+
+def test_frame_by_frame_gives_each_picture_of_a_video_camera_its_mask(tmp_path, start, start_node, probe):
+    bag = write_mcap(tmp_path / "a.mcap", carry("ros1", packets_of("h264 with B-frames"), "h264"))
+    start_node(mode="fast")
+    masks = probe.listen("/foveanet/camera/segmentation", IMAGE)
+    player = start(*PLAY, bag, "--frame-by-frame", "--timeout", 120)
+    probe.wait(lambda: len(masks) == FRAMES)
+
+    assert player.finish() == 0
+    assert [nanoseconds(mask.header.stamp) for mask in masks] == [stamp(index) for index in range(FRAMES)]

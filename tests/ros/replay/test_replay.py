@@ -1,3 +1,6 @@
+import itertools
+import time
+
 import pytest
 import yaml
 
@@ -22,14 +25,29 @@ def test_rviz_shows_only_pictures_that_the_node_publishes():
 
 def test_the_node_and_rviz_are_turned_to_a_bags_own_topics_and_frame(write_bag, frames, tmp_path):
     bag = open_recording(write_bag({"/front/image_raw": frames, "/rear/image_rect": frames}))
-    assert setup.node_parameters(bag, frame_by_frame=False) == {
-        "cameras": ["front", "rear"],
-        "front.topic": "/front/image_raw",
-        "rear.topic": "/rear/image_rect",
-    }
+    assert (
+        setup.node_parameters(bag, frame_by_frame=False).items()
+        >= {
+            "cameras": ["front", "rear"],
+            "front.topic": "/front/image_raw",
+            "rear.topic": "/rear/image_rect",
+        }.items()
+    )
     fixed_frame, topics = shown_topics(setup.write_rviz_config(bag, tmp_path))
     assert fixed_frame == "optical"
     assert (topics["Camera"], topics["Mask"]) == ("/foveanet/front/image", "/foveanet/front/color")
+
+
+def test_the_node_finds_no_fault_with_a_player_that_starts_late_on_an_older_bag(write_bag, frames, start_node, probe):
+    bag = open_recording(write_bag({"/camera/image_raw": frames}))
+    node = start_node(mode="fast", warn_after=0.2, **setup.node_parameters(bag, frame_by_frame=False))
+    camera = probe.camera(node)
+    assert [camera.status()["message"] for _ in range(2)] == ["OK", "OK"]
+
+    pictures = itertools.cycle(frames)
+    an_hour_ago = (int(time.time()) - 3600, 0)
+    camera.status(lambda status: int(status["frames received"]) > 10, lambda: camera.send(next(pictures), an_hour_ago))
+    assert "max_age" not in node.log
 
 
 def test_ros_1_names_become_valid():

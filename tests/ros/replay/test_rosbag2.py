@@ -1,8 +1,11 @@
+import shutil
+
 import pytest
 
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.replay.rosbag2 import rosbag2_command
 from tests.media import recordings
+from tests.media.packets import packets_of
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +58,25 @@ def test_rosbag2_does_not_get_a_file_that_it_would_unpack_beside_the_bag(tmp_pat
 
 def test_rosbag2_does_not_get_a_camera_whose_name_only_ros_1_allows(write_bag, frames):
     assert command(write_bag({"/cameras/0/image_raw": frames})) is None
+
+
+@pytest.mark.parametrize(
+    ("carrier", "missing", "is_played"),
+    [
+        ("CompressedImage", None, True),
+        ("FFMPEGPacket", None, True),
+        ("FFMPEGPacket", "ffmpeg_image_transport_msgs", False),
+        ("ros1", None, False),
+        ("protobuf", None, False),
+    ],
+)
+def test_rosbag2_gets_only_ros_2_messages_of_a_type_that_is_installed(carrier, missing, is_played, tmp_path):
+    bag = recordings.write_mcap(tmp_path / "a.mcap", recordings.carry(carrier, packets_of("h264"), "h264"))
+    assert bool(command(bag, missing)) == is_played
+
+
+def test_rosbag2_does_not_get_a_bag_with_a_part_that_it_would_miss(tmp_path):
+    bag = recordings.write_split_bag(tmp_path / "bag", [recordings.noise_entries(1)] * 2)
+    assert command(bag)
+    shutil.copy(bag / "bag_1.mcap", bag / "bag_2.mcap")
+    assert command(bag) is None
