@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from foveanet_ros.manifest import Manifest, model_folder
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+FIRST_RELEASE = "9d690b6"
 
 # Humble always checks the fields of messages. Later releases do on request, which they read when imported.
 os.environ.setdefault("ROS_PYTHON_CHECK_FIELDS", "1")
@@ -30,4 +32,15 @@ def tiny_model(tmp_path_factory):
         (folder / path.name).symlink_to(path)
     sizes = (120, 96), (168, 96), (96, 120)
     Manifest.load(shipped).model_copy(update={"working_sizes": sizes}).save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """The source, docs and model of release 0.1.0, from the history."""
+    folder = tmp_path_factory.mktemp("first-release")
+    archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=Path(__file__).parents[1], capture_output=True)
+    if archive.returncode:
+        pytest.skip("needs the project's whole history")
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
     return folder

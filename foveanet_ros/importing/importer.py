@@ -47,7 +47,7 @@ def import_network(path: Path, options: ImportOptions, folder: Path) -> Findings
     """Writes the model into the empty `folder`."""
     original = load_network(path)
     output_name = choose_output(original, options.output_name)
-    given = InputFormat.read(original.graph.input[0], options.layout, options.size)
+    given = InputFormat.read(original.graph, options.layout, options.size)
     normalisation = _normalisation(options, given)
     network = to_opset_17(with_outputs(original, [output_name]))
     check_operators(network)

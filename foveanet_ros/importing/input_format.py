@@ -57,8 +57,9 @@ class InputFormat:
     size: tuple[int, int] | None  # Width and height, unless it takes any.
 
     @classmethod
-    def read(cls, value: onnx.ValueInfoProto, layout: str | None, size: tuple[int, int] | None) -> "InputFormat":
+    def read(cls, graph: onnx.GraphProto, layout: str | None, size: tuple[int, int] | None) -> "InputFormat":
         """From the file. `layout` and `size` give what it leaves open."""
+        (value,) = graph.input
         tensor = value.type.tensor_type
         sides = [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
         described = f"The input {value.name!r} has the shape ({', '.join(str(side or '?') for side in sides)})"
@@ -71,6 +72,8 @@ class InputFormat:
             raise ModelError(f"{described}. Export the network with a batch of 1, or of any size.")
 
         fitting = [name for name, side in (("nchw", sides[0]), ("nhwc", sides[2])) if side in (1, 3)]
+        if any(node.op_type == "Conv" and node.input[0] == value.name for node in graph.node):
+            fitting = ["nchw"]  # Hugging Face leaves even the number of channels open.
         if layout is None and len(fitting) != 1:
             raise ModelError(f"{described}, which does not tell where the colours are. Give --layout nchw or nhwc.")
         channels_last = (layout or fitting[0]) == "nhwc"

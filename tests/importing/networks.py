@@ -95,7 +95,12 @@ FORMS = {
         {"dynamic_axes": ANY_SIZE, "opset_version": 13},
         [*SYMMETRIC, "--size", f"{WIDTH}x{HEIGHT}"],
     ),
-    "segformer": (attention, NCHW, {"dynamic_axes": ANY_SIZE, "opset_version": 14}, []),
+    "segformer": (
+        attention,
+        NCHW,
+        {"dynamic_axes": {"input": ANY_SIZE["input"] | {1: "num_channels"}}, "opset_version": 14},
+        [],
+    ),
     "tao": (
         lambda network, x: enlarged(network, from_symmetric(x)).permute(0, 2, 3, 1).softmax(3),
         NCHW,
