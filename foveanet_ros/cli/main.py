@@ -14,6 +14,7 @@ COMMANDS = {
     "play": "publish a bag, video or folder as camera topics",
     "build-engines": "build TensorRT engines ahead of time",
     "doctor": "check the GPU, TensorRT, the engine cache and DDS",
+    "verify": "check the GPU's results against the CPU's",
     "benchmark": "time this computer, beside the alternatives",
     "import": "make a model folder of your own ONNX network",
     "train": "train a model from a recipe",

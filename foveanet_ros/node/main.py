@@ -11,7 +11,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.logging import get_logger
 from rclpy.signals import SignalHandlerOptions
 
-from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.errors import DeviceLostError, FoveaNetError
 from foveanet_ros.node.node import SUCCESS, FoveaNetNode
 from foveanet_ros.node.video import VideoThread
 from foveanet_ros.node.worker import CameraThread
@@ -31,6 +31,7 @@ def main() -> int:
     except (FoveaNetError, RuntimeError) as error:  # rclpy raises the second for a malformed parameter file.
         get_logger("foveanet").error(str(error))
         return 1
+    status = 0
     try:
         if node.parameters.settings.autostart:
             for transition in (node.trigger_configure, node.trigger_activate):
@@ -40,12 +41,15 @@ def main() -> int:
         executor.add_node(node)
         while not signals:
             executor.spin_once()
+    except DeviceLostError as error:
+        node.get_logger().fatal(f"{error} The node exits, so that its supervisor can restart it.")
+        status = 1
     finally:
         node.release()
         node.destroy_node()
         rclpy.shutdown()
-    if any(isinstance(thread, CameraThread | VideoThread) for thread in threading.enumerate()):
-        os._exit(0)  # Python cannot interrupt native code, and ending in the usual way under it may crash.
+    if status or any(isinstance(thread, CameraThread | VideoThread) for thread in threading.enumerate()):
+        os._exit(status)  # Ending in the usual way may crash under native code that still runs, or on a failed GPU.
     return 0
 
 

@@ -113,6 +113,9 @@ class FoveaNetNode(LifecycleNode):
         self.parameters.in_use = False
 
     def _follow(self) -> None:
+        for camera in self._cameras:
+            if camera.worker.fatal_error:
+                raise camera.worker.fatal_error
         self._polled_clock.now()  # Keeps the node's own clock current between frames.
         if self._bond:
             self._bond.beat()

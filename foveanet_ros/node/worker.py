@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 
-from foveanet_ros.errors import FoveaNetError, FrameError
+from foveanet_ros.errors import DeviceLostError, FoveaNetError, FrameError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.manifest import AUTO
 from foveanet_ros.media.ego_mask import check_ego_mask_fits
@@ -38,6 +38,7 @@ class CameraThread(threading.Thread):
         self.governor: Governor | None = None  # In mode auto.
         self.mode: str | None = None  # Of the last mask.
         self.busy_since: float | None = None
+        self.fatal_error: DeviceLostError | None = None  # It ends this thread, and must end the process.
         self._segmenter = segmenter
         self._ego_mask = ego_mask
         self._outputs = outputs
@@ -55,7 +56,10 @@ class CameraThread(threading.Thread):
                 self._serve(arrival)
             except FrameError as error:
                 self.health.refuse(str(error))
-            except Exception as error:  # Whatever it is, the other cameras and the next frame must go on.
+            except DeviceLostError as error:
+                self.fatal_error = error
+                break
+            except Exception as error:  # Whatever else it is, the other cameras and the next frame must go on.
                 if arrival.activation is self._outputs.activation:
                     self.health.fail(str(error) if isinstance(error, FoveaNetError) else repr(error))
                 self._close_stream()  # Its buffers may hold half of this frame.

@@ -37,7 +37,8 @@ def agreement(
     allowed = tolerance * _scales(reference, is_map=expected.ndim == 4) if expected.dtype.kind == "f" else 0
 
     def agrees(values: NDArray[Any]) -> NDArray[np.bool_]:
-        return np.isclose(_channels(values), reference, rtol=0, atol=allowed, equal_nan=True)
+        with np.errstate(invalid="ignore"):
+            return np.asarray((np.abs(_channels(values) - reference) <= allowed) | ~np.isfinite(reference))
 
     accepted = agrees(found)
     for alternative in alternatives:

@@ -117,6 +117,8 @@ class EngineChecker:
             return [], [_Fault(stage, _Symptom.DOES_NOT_LOAD, f"does not load ({error})") for stage in named]
         except _CRASHES as error:
             return [], [_Fault(stages[self._first_to_crash(request)], _Symptom.CRASHES, f"fails to run ({error})")]
+        except BackendError as error:
+            raise BackendError(f"The TensorRT engines could not be checked: {error}") from None
         failed = {report.step: report for report in reports if not report.passed}
         faults = {}
         for step, report in failed.items():
