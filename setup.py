@@ -17,6 +17,12 @@ FLEET = [
     "ray",
 ]
 
+
+def tensorrt_for(cuda: int) -> list[str]:
+    """A Jetson's TensorRT comes with JetPack."""
+    return [f"cuda-bindings=={cuda}.*", "pycuda", f"tensorrt-cu{cuda}; platform_machine == 'x86_64'"]
+
+
 setup(
     name="foveanet_ros",
     version=MANIFEST.findtext("version"),
@@ -49,11 +55,8 @@ setup(
         "tqdm",
     ],
     extras_require={
-        "tensorrt": [
-            "cuda-bindings",
-            "pycuda",
-            "tensorrt",
-        ],
+        "tensorrt": tensorrt_for(cuda=12),  # A CUDA 13 driver runs these too, but not the other way round.
+        "tensorrt-cu13": tensorrt_for(cuda=13),
         "train": TRAIN,
         "fleet": FLEET,
         "test": [

@@ -98,6 +98,19 @@ def test_verify_without_a_gpu_says_why_and_needs_no_pytorch(emulator, tmp_path):
     assert "No usable NVIDIA GPU" in (tmp_path / "foveanet-verify.json").read_text()
 
 
+@pytest.mark.parametrize("tensorrt_version", ["10.3.0"])
+@pytest.mark.parametrize("form", ["segformer", "bgr_bytes_to_ids"])
+def test_verify_passes_on_an_imported_network(emulator, tmp_path, monkeypatch, caplog, form):
+    from tests.importing import networks, test_import
+
+    function, example, exporter, options = networks.FORMS[form]
+    assert test_import.run_import(networks.export(tmp_path / "mine.onnx", function, example, **exporter), *options) == 0
+    emulator.set(rounding=True)
+    monkeypatch.chdir(tmp_path)
+    assert main(["verify", "--model", "model"]) == 0
+    assert "fp32" not in caplog.text
+
+
 def test_verify_spreads_its_frames_and_keeps_to_one_size(tmp_path):
     for index in range(12):
         cv2.imwrite(str(tmp_path / f"{index}.png"), np.full((5 if index == 4 else 6, 8, 3), index, np.uint8))
