@@ -64,6 +64,7 @@ def _blocked_share(rgb: Pixels, grey: NDArray[Any], ego_mask: Pixels | None) -> 
     red, green, blue = cv2.split(_cells(rgb))
     brightness: NDArray[Any] = (red + green + blue) / 3
     brown = (red > green) & (green > blue) & (red > 1.25 * blue + 5)
+    brown &= (brightness > 35) & (brightness < 170)  # Darker is a road under street lamps, and brighter a low sun.
     blank = detail < np.where(brown, 1.3, 0.55)
     if blank.all() or (light := np.median(brightness[~blank])) < DAYLIGHT:
         return 0.0

@@ -1,6 +1,7 @@
 """Cameras that send H.264, H.265 or AV1, through the real node."""
 
 import itertools
+import os
 import time
 
 import numpy as np
@@ -129,6 +130,16 @@ def test_a_stream_without_key_frames_is_reported(probe, node):
     status = video.camera.status(lambda status: "no pictures" in status["message"], lambda: video.send(*next(packets)))
     assert status["level"] == WARN and "key frame" in status["message"]
     assert not video.masks
+
+
+def test_a_type_whose_package_is_missing_is_named(probe, node, start_node, monkeypatch):
+    paths = os.environ["PYTHONPATH"].split(os.pathsep)
+    if not any("foxglove_msgs-" in path for path in paths):
+        pytest.skip("needs a ROS 2 without foxglove_msgs")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(path for path in paths if "foxglove_msgs-" not in path))
+    bare = start_node("bare", mode="fast", camera={"topic": "/camera/image/foxglove"}, warn_after=0.1)
+    camera = probe.camera(bare, topic="/camera/image/foxglove", type_name=COMPRESSED_VIDEO)
+    camera.status(lambda status: "Install and source the package foxglove_msgs" in status["message"])
 
 
 def test_packets_that_waited_too_long_are_skipped_and_the_next_key_frame_is_decoded(ros):
