@@ -11,9 +11,9 @@ from typing import get_args
 import cv2
 
 from foveanet_ros.cli.options import camera_size, needs_extra
+from foveanet_ros.datasets.class_file import read_classes
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.frame import Frame
-from foveanet_ros.importing.class_file import read_classes
 from foveanet_ros.importing.options import ImportOptions
 from foveanet_ros.importing.output_format import Values
 from foveanet_ros.media import drawing

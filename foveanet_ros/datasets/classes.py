@@ -1,5 +1,6 @@
 """The class lists of the public data sets, and how one list's names map onto another's."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -87,6 +88,17 @@ PART_OF = {
 }
 
 
+def plain_name(name: str) -> str:
+    """`Traffic_Light` is `traffic light`."""
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def counterpart(name: str, classes: Sequence[SemanticClass]) -> int | None:
+    """The id of the class of this name, or else of the one that it is part of."""
+    ids = {plain_name(entry.name): n for n, entry in enumerate(classes)}
+    return ids.get(plain_name(name), ids.get(PART_OF.get(plain_name(name), "")))
+
+
 def class_lookup(
     names: Sequence[str],
     classes: Sequence[SemanticClass],
@@ -102,13 +114,15 @@ def class_lookup(
     unmatched = []
     for value, original in enumerate(names):
         name = (rename or {}).get(original, original)
+        if name is None:
+            continue
         if name in ids:
             table[value] = ids[name]
         elif name in optional and not ids.keys() <= {entry.name for entry in CAMVID}:
             continue  # Cityscapes' own protocol ignores a bridge, where CamVid calls it a building.
-        elif name is not None and PART_OF.get(name) in ids:
-            table[value] = ids[PART_OF[name]]
-        elif name is not None and name not in optional:
+        elif (class_id := counterpart(name, classes)) is not None:
+            table[value] = class_id
+        elif name not in optional:
             unmatched.append(name)
     if unmatched:
         raise DataError(

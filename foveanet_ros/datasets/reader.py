@@ -1,5 +1,6 @@
 """Reads CamVid, Cityscapes, KITTI semantics and plain folders, with their labels as a model's class ids."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,6 +78,11 @@ class DataSet:
             self._box_lookup = class_lookup(self._box_names if self.has_boxes else (), classes, rename)
         except DataError as error:
             raise DataError(f"{root}: {error}") from None
+
+    def subset(self, indices: Sequence[int], name: str) -> "DataSet":
+        part = copy.copy(self)
+        part.name, part.files = name, [self.files[index] for index in indices]
+        return part
 
     def __len__(self) -> int:
         return len(self.files)

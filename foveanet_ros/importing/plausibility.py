@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from foveanet_ros.datasets.classes import CAMVID, PART_OF, VOID
-from foveanet_ros.importing.class_file import plain_name
+from foveanet_ros.datasets.classes import CAMVID, PART_OF, VOID, plain_name
 from foveanet_ros.importing.input_format import InputFormat, Normalisation
 from foveanet_ros.importing.output_format import OutputFormat
 from foveanet_ros.importing.probe import Probe

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from foveanet_ros.datasets.classes import CAMVID, CITYSCAPES, CLASS_LISTS, VOID, DataError
+from foveanet_ros.datasets.classes import CAMVID, CITYSCAPES, CLASS_LISTS, VOID, DataError, plain_name
 from foveanet_ros.errors import describe
 from foveanet_ros.manifest import SemanticClass
 
@@ -33,7 +33,7 @@ def read_classes(choice: str) -> tuple[SemanticClass, ...]:
         entries = _from_structure(text) if path.suffix.lower() in (".json", ".yaml", ".yml") else _from_lines(text)
         if not 2 <= len(entries) <= VOID:
             raise ValueError(f"it has {len(entries)} classes, and a model has from 2 to {VOID}")
-        classes = tuple(_complete(entry, class_id) for class_id, entry in enumerate(entries))
+        classes = tuple(complete_class(entry, class_id) for class_id, entry in enumerate(entries))
         if twice := [name for name, count in Counter(entry.name for entry in classes).items() if count > 1]:
             raise ValueError(f"{twice[0]!r} appears twice")
     except UnicodeDecodeError:
@@ -42,11 +42,6 @@ def read_classes(choice: str) -> tuple[SemanticClass, ...]:
         cause = describe(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
         raise DataError(f"{path} is not a list of classes: {cause}.") from None
     return classes
-
-
-def plain_name(name: str) -> str:
-    """`Traffic_Light` is `traffic light`."""
-    return re.sub(r"[\s_-]+", " ", name).lower()
 
 
 def _from_lines(text: str) -> list[Any]:
@@ -75,7 +70,7 @@ def _in_order_of_id(pairs: list[Any]) -> list[Any]:
     return [by_id[class_id] for class_id in range(len(pairs))]
 
 
-def _complete(entry: Any, class_id: int) -> SemanticClass:
+def complete_class(entry: Any, class_id: int) -> SemanticClass:
     """What the file leaves out comes from the well-known class of that name, if there is one."""
     fields = entry if isinstance(entry, dict) else {"name": entry}
     if not isinstance(name := fields.get("name"), str) or not name.strip():

@@ -1,7 +1,7 @@
 import pytest
 
+from foveanet_ros.datasets.class_file import read_classes
 from foveanet_ros.datasets.classes import CITYSCAPES, DataError
-from foveanet_ros.importing.class_file import read_classes
 
 NAMES = ["Road", "no", "Traffic_Light", "cône"]
 
