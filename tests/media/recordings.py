@@ -17,6 +17,8 @@ from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
+from foveanet_ros.media.bags.reader import Bag
+from foveanet_ros.media.recording import StampedFrame
 from tests.media.packets import repeatable
 
 CAMERA = "/camera/image_raw"
@@ -104,6 +106,13 @@ def storage_file(bag):
 def cut_off(file, fraction):
     data = file.read_bytes()
     file.write_bytes(data[: int(len(data) * fraction)])
+
+
+def read_frames(bag, chosen=()):
+    """Its frames, and what could not be read."""
+    items = list(Bag(bag, chosen).frames())
+    frames = [item for item in items if isinstance(item, StampedFrame)]
+    return frames, [item for item in items if not isinstance(item, StampedFrame)]
 
 
 def read_bag(path):

@@ -107,7 +107,7 @@ def test_garbage_never_raises_or_goes_uncounted(stream):
         assert count + len(decoder.finish()) == FRAMES
 
 
-@pytest.mark.parametrize(("stream", "named"), itertools.permutations(["h264", "h265", "av1"], 2))
+@pytest.mark.parametrize(("stream", "named"), list(itertools.permutations(["h264", "h265", "av1"], 2)))
 def test_a_stream_under_another_codecs_name_is_listed_whole(stream, named):
     assert len(decode(packets_of(stream), named)[1]) == FRAMES
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from foveanet_ros.media.bags.reader import Bag, NoCameraError
-from foveanet_ros.media.recording import RecordingError, StampedFrame, Unreadable
+from foveanet_ros.media.recording import RecordingError
 from tests.media.recordings import (
     CAMERA,
     DELAY,
@@ -19,6 +19,7 @@ from tests.media.recordings import (
     entry,
     noise,
     noise_entries,
+    read_frames,
     stamp,
     storage_file,
     write_bag,
@@ -29,9 +30,8 @@ DEPTH = np.full((48, 64), 1200, np.uint16)
 
 
 def read(path, chosen=()):
-    items = list(Bag(path, chosen).frames())
-    frames = [item for item in items if isinstance(item, StampedFrame)]
-    return frames, [str(item) for item in items if isinstance(item, Unreadable)]
+    frames, problems = read_frames(path, chosen)
+    return frames, list(map(str, problems))
 
 
 def assert_first_noise_frames(frames, count, size=(64, 48)):
