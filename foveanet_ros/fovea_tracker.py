@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foveanet_ros.calibration import CameraModel, Pose
+from foveanet_ros.upright import turn_point
 
 Floats = NDArray[np.float32]
 Place = tuple[float, float]
@@ -72,7 +73,7 @@ def place_around(x: float, y: float) -> Place:
     return min(max(x - 0.25, 0), 0.5), min(max(y - 0.25, 0), 0.5)
 
 
-def vanishing_point(camera: CameraModel, pose: Pose | None) -> Place | None:
+def vanishing_point(camera: CameraModel, pose: Pose | None, rotation: int = 0) -> Place | None:
     """The window around the road's far end: ahead or behind if the camera sees that, and else on its horizon."""
     if not camera.is_calibrated:
         return None
@@ -82,7 +83,7 @@ def vanishing_point(camera: CameraModel, pose: Pose | None) -> Place | None:
         directions = np.array([(1, 0, 0), (-1, 0, 0), level_axis]) @ pose.rotation
     for x, y in (camera.project(camera.centre + directions) / camera.frame_size).tolist():
         if 0 <= x <= 1 and 0 <= y <= 1:
-            return place_around(x, y)
+            return place_around(*turn_point(x, y, (1, 1), rotation))
     return None
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from foveanet_ros.frame import Pixels
+from foveanet_ros.frame import Frame, Pixels
 
 BLACK = 24  # At most, in every channel.
 _SIDE = 256  # Of the thumbnail that is searched.
@@ -27,18 +27,21 @@ class ImageCircle(NamedTuple):
         return corners
 
 
-def follow_circle(rgb: Pixels, known: ImageCircle | None) -> ImageCircle | None:
+def follow_circle(frame: Frame, known: ImageCircle | None = None) -> ImageCircle | None:
     """Keeps a known circle through darkness and lens flare, and costs nothing where the corners are lit."""
-    corners = rgb[[0, 0, -1, -1], [0, -1, 0, -1]].tolist()
-    lit = sum(max(corner) > BLACK for corner in corners)
+    pixels, bottom = np.atleast_3d(frame.pixels), frame.height - 1
+    has_colors = pixels.shape[2] >= 3
+    corners = pixels[[0, 0, bottom, bottom], [0, -1, 0, -1], :3].tolist()
+    brightness = max if has_colors else min  # In the dark, chroma is far above luma.
+    lit = sum(brightness(corner) > BLACK for corner in corners)
     if known:
         return known if lit < 3 else None
-    return None if lit else _find_circle(rgb)
+    return None if lit else _find_circle(pixels if has_colors else frame.rgb())
 
 
 def _find_circle(rgb: Pixels) -> ImageCircle | None:
     step = max(rgb.shape) // _SIDE + 1
-    red, green, blue = cv2.split(np.ascontiguousarray(rgb[::step, ::step]))
+    red, green, blue = cv2.split(np.ascontiguousarray(rgb[::step, ::step, :3]))
     lit = cv2.medianBlur((cv2.max(cv2.max(red, green), blue) > BLACK).view(np.uint8), 3)
     outlines = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     if not outlines:

@@ -3,15 +3,17 @@
 import math
 import time
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
-from foveanet_ros import geometry
+from foveanet_ros import geometry, upright
 from foveanet_ros.errors import BackendError, FoveaNetError
 from foveanet_ros.fovea_tracker import FoveaTracker, Place, place_around, vanishing_point
 from foveanet_ros.frame import Frame, Pixels
 from foveanet_ros.geometry import Floats
+from foveanet_ros.image_circle import ImageCircle, follow_circle
 from foveanet_ros.layout import Layout
 from foveanet_ros.loaded_model import Model
 from foveanet_ros.observation import Observation
@@ -20,6 +22,25 @@ from foveanet_ros.result import Output, Result
 from foveanet_ros.runtime.plan import Program, Requests, Runtime
 from foveanet_ros.settings import Settings
 from foveanet_ros.timeline import Timeline
+
+
+class _Framing(NamedTuple):
+    """All of a camera that its programs depend on. The size and the circle are of the upright frame."""
+
+    width: int
+    height: int
+    rotation: int
+    circle: ImageCircle | None
+
+    def ignored(self, ego_mask: Pixels | None) -> Pixels | None:
+        """The vehicle's own body and a fisheye's black corners."""
+        body = None if ego_mask is None else upright.turn_image((ego_mask != 0).view(np.uint8), self.rotation)
+        if self.circle is None:
+            return body
+        corners = self.circle.outside(self.width, self.height)
+        if body is not None:
+            corners[cv2.resize(body, (self.width, self.height), interpolation=cv2.INTER_NEAREST_EXACT) > 0] = 255
+        return corners
 
 
 class Stream:
@@ -34,7 +55,9 @@ class Stream:
         self._ego_mask = ego_mask
         self._timeline = Timeline()
         self._tracker = FoveaTracker()
-        self._layout: Layout | None = None
+        self._framing: _Framing | None = None
+        self._layout: Layout  # Of that framing.
+        self._circle: ImageCircle | None = None
         self._programs: dict[str, Program] = {}
         self._requests: dict[tuple[str, frozenset[Output], bool], Requests] = {}
 
@@ -51,6 +74,7 @@ class Stream:
         """Computes `outputs` only: by default the mask, the fovea and, if `refine` is on, the refined mask.
 
         `aim` puts the fovea's centre at (x, y) in camera pixels. `depth` is for `Output.DEPTH_REFINED`.
+        A turned camera's frame is stood upright for the model, and the result is turned back.
         `on_mask` is called with everything but the refined mask, without waiting for that.
         While engines for a new size build, only this thread waits.
         """
@@ -68,27 +92,30 @@ class Stream:
             return result
         pipeline = self._model.manifest.modes[mode]
         tensors = pipeline.outputs
+        rotation = observation.turn
         home = None
         if pipeline.fovea_from_calibration and observation.camera:
-            home = vanishing_point(observation.camera, observation.pose)
-        aimed = _aimed_place(aim, observation.frame)
+            home = vanishing_point(observation.camera, observation.pose, rotation)
+        aimed = _aimed_place(aim, observation.frame, rotation)
+        frame = upright.turn_frame(observation.frame, rotation)
         fields: dict[str, Any] = {}
         try:
-            layout, program = self._program(observation.frame, mode, requests)
+            layout, program = self._program(self._framing_of(frame, rotation), mode, requests)
             start = time.perf_counter()
-            observation.frame.rgb(out=program.inputs["frame"][0])
+            frame.rgb(out=program.inputs["frame"][0])
             for name, anchor in self._tracker.anchors(seconds, aimed, home).items():
                 program.inputs[name][:] = anchor
             if depth is not None:
-                program.inputs["depth"][:] = geometry.to_cells(np.asarray(depth, np.float32), layout)
+                upright_depth = upright.turn_image(np.asarray(depth, np.float32), rotation)
+                program.inputs["depth"][:] = geometry.to_cells(upright_depth, layout)
 
             for phase, arrays in enumerate(program.run(requests)):
                 if CANDIDATE in arrays and aimed is None:
                     self._tracker.nominate(seconds, arrays[CANDIDATE])
                 for output in wanted:
                     if tensors.get(output) in arrays:
-                        array = arrays[tensors[output]]
-                        fields[output.value] = geometry.read(output, array, layout, self._model.manifest)
+                        value = geometry.read(output, arrays[tensors[output]], layout, self._model.manifest)
+                        fields[output.value] = upright.turn_output(value, (frame.width, frame.height), -rotation)
                 result = Result(mode, self._runtime.name, time.perf_counter() - start, **fields)
                 if on_mask and phase == 0:
                     on_mask(result)
@@ -117,6 +144,7 @@ class Stream:
     def reset(self) -> None:
         """Forgets the previous frames, as for a new recording."""
         self._timeline = Timeline()
+        self._circle = None
         self._tracker.reset()
 
     def close(self) -> None:
@@ -142,15 +170,22 @@ class Stream:
             self._requests[key] = (tensors - late, late) if staged and late else (tensors,)
         return self._requests[key]
 
-    def _program(self, frame: Frame, mode: str, requests: Requests) -> tuple[Layout, Program]:
+    def _framing_of(self, frame: Frame, rotation: int) -> _Framing:
+        shape = frame.width, frame.height, rotation
+        is_same_camera = self._framing is not None and self._framing[:3] == shape
+        self._circle = follow_circle(frame, self._circle if is_same_camera else None)
+        return _Framing(*shape, self._circle)
+
+    def _program(self, framing: _Framing, mode: str, requests: Requests) -> tuple[Layout, Program]:
         outgoing: dict[str, Program] = {}
-        layout = self._layout
-        if layout is None or (layout.camera_width, layout.camera_height) != (frame.width, frame.height):
-            layout = self._layout = self._model.layout(frame.width, frame.height)
+        if framing != self._framing:
+            self._layout = self._model.layout(framing.width, framing.height)
+            self._framing = framing
             outgoing, self._programs = self._programs, {}
             self._tracker.reset()
+        layout = self._layout
         if mode not in self._programs:
-            constants = geometry.ego_tensors(self._ego_mask, layout)
+            constants = geometry.ego_tensors(framing.ignored(self._ego_mask), layout)
             self._programs[mode] = self._runtime.program(self._model.plan(layout, mode), constants)
         self._programs[mode].load(requests)
         for program in outgoing.values():  # Only now, so that engines which both sizes use stay loaded.
@@ -158,7 +193,7 @@ class Stream:
         return layout, self._programs[mode]
 
 
-def _aimed_place(aim: tuple[float, float] | None, frame: Frame) -> Place | None:
+def _aimed_place(aim: tuple[float, float] | None, frame: Frame, rotation: int) -> Place | None:
     if aim is None or not all(map(math.isfinite, aim)):
         return None
-    return place_around(aim[0] / frame.width, aim[1] / frame.height)
+    return place_around(*upright.turn_point(aim[0] / frame.width, aim[1] / frame.height, (1, 1), rotation))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foveanet_ros.calibration import Pose
+from foveanet_ros.frame import Frame
 from foveanet_ros.result import Box, Fovea
 
 Rotation = Literal[0, 90, 180, 270]
@@ -36,9 +37,9 @@ def turned_size(size: tuple[int, int], rotation: int) -> tuple[int, int]:
     return (height, width) if rotation % 180 else (width, height)
 
 
-def turn_image(image: NDArray[Any], rotation: int, out: NDArray[Any] | None = None) -> NDArray[Any]:
+def turn_image(image: NDArray[Any], rotation: int) -> NDArray[Any]:
     """Any multiple of 90, so a negative rotation turns it back."""
-    return cv2.rotate(image, _CODES[rotation % 360], out) if rotation % 360 else image
+    return cv2.rotate(image, _CODES[rotation % 360]) if rotation % 360 else image
 
 
 def turn_point(x: float, y: float, size: tuple[int, int], rotation: int) -> tuple[float, float]:
@@ -56,3 +57,16 @@ def turn_window(window: Window, size: tuple[int, int], rotation: int) -> Window:
     width, height = (window.height, window.width) if rotation % 180 else (window.width, window.height)
     place: dict[str, Any] = {"x": min(first[0], last[0]), "y": min(first[1], last[1])}
     return replace(window, **place, width=width, height=height)
+
+
+def turn_frame(frame: Frame, rotation: int) -> Frame:
+    return Frame(turn_image(frame.rgb(), rotation)) if rotation % 360 else frame
+
+
+def turn_output(value: Any, size: tuple[int, int], rotation: int) -> Any:
+    """A field of the `Result` for a frame of this size: a picture, a window or several."""
+    if isinstance(value, np.ndarray):
+        return turn_image(value, rotation)
+    if isinstance(value, tuple):
+        return tuple(turn_window(window, size, rotation) for window in value)
+    return turn_window(value, size, rotation)

@@ -173,7 +173,11 @@ class OutputFolder:
 
     def _ingredients(self, job: Job) -> dict[str, Any]:
         request = self._request
+        geometry = request.mount.model_dump(exclude_defaults=True) | request.ground.model_dump(exclude_defaults=True)
+        if request.lidar:
+            geometry["lidar"] = request.lidar
         return {
+            **({"geometry": geometry} if geometry else {}),  # Older receipts have no such key.
             "format_version": _RECEIPT_VERSION,
             "source": str(job.source.resolve()),
             "files": list(job.files),

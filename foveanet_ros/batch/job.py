@@ -4,11 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from foveanet_ros.frame import Pixels
+from foveanet_ros.ground.mount import MountSettings
+from foveanet_ros.ground.settings import GroundSettings
 from foveanet_ros.manifest import Manifest
 from foveanet_ros.media.inputs import Kind
 from foveanet_ros.media.recording import Unreadable
 from foveanet_ros.result import Output
 from foveanet_ros.settings import Settings
+from foveanet_ros.topics import SHARED_TOPICS, TOPICS, Topic
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,14 @@ class Request:
     cameras: dict[str, str] = field(default_factory=dict)  # A bag's chosen topics, each with its name or "".
     also: tuple[str, ...] = ()  # More of the node's topics to write.
     ego_mask: Pixels | None = None
+    mount: MountSettings = field(default_factory=MountSettings)  # Of every camera.
+    ground: GroundSettings = field(default_factory=GroundSettings)
+    lidar: str = ""  # A bag's chosen topic.
+
+    @property
+    def topics(self) -> list[Topic]:
+        """Those of `also` that are made from frames."""
+        return [topic for name, topic in (TOPICS | SHARED_TOPICS).items() if name in self.also]
 
     def outputs(self, manifest: Manifest) -> set[Output]:
         """What the mode can give with these settings."""

@@ -10,14 +10,16 @@ from typing import Any
 
 from foveanet_ros.batch.folder import OutputFolder
 from foveanet_ros.batch.job import Job, Outcome, Request
+from foveanet_ros.batch.observer import ObservedFrame, Observer
 from foveanet_ros.batch.overlap import read_ahead, write_behind
 from foveanet_ros.batch.progress import Progress
-from foveanet_ros.batch.sinks import BagSink, ImageSink, Sink, VideoSink, observation_of
+from foveanet_ros.batch.sinks import BagSink, ImageSink, Sink, VideoSink
 from foveanet_ros.errors import FrameError
+from foveanet_ros.ground.view import Ground
 from foveanet_ros.media.bags.reader import Bag, NoCameraError
 from foveanet_ros.media.ego_mask import check_ego_mask_fits
 from foveanet_ros.media.inputs import open_recording
-from foveanet_ros.media.recording import Recording, RecordingError, StampedFrame, Unreadable
+from foveanet_ros.media.recording import RecordingError, Unreadable
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.stream import Stream
 
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 class JobRunner:
     def __init__(self, segmenter: Segmenter, request: Request, output: OutputFolder, progress: Progress) -> None:
         self._segmenter, self._request, self._output, self._progress = segmenter, request, output, progress
+        self._ground = Ground(segmenter.manifest.classes, request.ground)
         # By a camera's place in its recording, so that inputs share their buffers.
         self._streams: dict[int, Stream] = defaultdict(lambda: segmenter.stream(request.ego_mask))
 
@@ -48,52 +51,56 @@ class JobRunner:
                     self._segment(job, opened, iter(take, None), later)
 
     def _read(self, jobs: Sequence[Job]) -> Generator[Any, None, None]:
-        """For each job, either an error, or its recording, its frames and None. One run, so images overlap too."""
+        """For each job, either an error, or its observer, its frames and None. One run, so images overlap too."""
         for job in jobs:
             try:
                 recording = open_recording(job.source, self._request.cameras)
             except RecordingError as error:
                 yield error
                 continue
-            yield recording
-            yield from recording.frames()
+            observer = Observer(recording, self._request, self._ground)
+            yield observer
+            yield from observer.frames()
             yield None
 
     def _segment(
-        self, job: Job, recording: Recording, frames: Iterator[StampedFrame | Unreadable], later: Callable[..., None]
+        self, job: Job, observer: Observer, frames: Iterator[ObservedFrame | Unreadable], later: Callable[..., None]
     ) -> None:
         draft, outcome = self._output.new_draft(), Outcome(str(job.source))
-        sink = self._sink(job, recording, draft)
+        recording, sink = observer.recording, self._sink(job, observer, draft)
         self._progress.start(job, sum(recording.cameras.values()))
         for stream in self._streams.values():
             stream.reset()
-        for stamped in map(self._check_ego_mask, frames):
-            if isinstance(stamped, Unreadable):
-                outcome.add_problem(stamped)
+        for observed in map(self._check_ego_mask, frames):
+            if isinstance(observed, Unreadable):
+                outcome.add_problem(observed)
                 continue
-            stream = self._streams[list(recording.cameras).index(stamped.camera)]
+            stream = self._streams[list(recording.cameras).index(observed.stamped.camera)]
             if job.kind == "image":  # Pages are unrelated.
                 stream.reset()
-            later(sink.write, stamped, stream.segment(observation_of(stamped), sink.needs))
+            later(sink.write, observed, stream.segment(observed.observation, sink.needs))
             outcome.frames += 1
             self._progress.advance()
         later(self._finish, job, sink, draft, outcome)
 
-    def _check_ego_mask(self, stamped: StampedFrame | Unreadable) -> StampedFrame | Unreadable:
-        if isinstance(stamped, StampedFrame):
+    def _check_ego_mask(self, observed: ObservedFrame | Unreadable) -> ObservedFrame | Unreadable:
+        if isinstance(observed, ObservedFrame):
+            stamped = observed.stamped
             try:
                 check_ego_mask_fits(self._request.ego_mask, stamped.frame)
             except FrameError as error:
                 return Unreadable(f"{stamped.camera}, frame {stamped.index}", str(error))
-        return stamped
+        return observed
 
-    def _sink(self, job: Job, recording: Recording, draft: Path) -> Sink:
-        common = job, draft, self._request, self._segmenter.manifest
-        if isinstance(recording, Bag):
-            return BagSink(*common, recording)
+    def _sink(self, job: Job, observer: Observer, draft: Path) -> Sink:
+        common = job, draft, self._request, self._segmenter.manifest, self._ground
+        if isinstance(observer.recording, Bag):
+            return BagSink(*common, observer)
         return ImageSink(*common) if job.kind == "image" else VideoSink(*common)
 
     def _finish(self, job: Job, sink: Sink, draft: Path, outcome: Outcome) -> None:
+        for problem in sink.finish():
+            outcome.add_problem(problem)
         sink.close()
         if outcome.frames:
             self._output.commit(job, draft, outcome)

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from rosbags.interfaces import Nodetype
 
+from foveanet_ros.ground.costmap import Costmap
 from foveanet_ros.media.bags.message import make, message_types
 from foveanet_ros.media.recording import SECOND, StampedFrame
 from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE, Topic
@@ -27,8 +28,17 @@ def save_picture(path: Path, pixels: Any) -> None:
     _with_folder(path).write_bytes(cv2.imencode(path.suffix, pixels)[1].data)  # `imwrite` hides why it fails.
 
 
+def save_costmap(path: Path, costmap: Costmap) -> None:
+    """From above, with ahead up. Each pixel is a cell's cost, or 255 for the unknown."""
+    save_picture(path, costmap.cells.view(np.uint8).T[::-1, ::-1])
+
+
+def picture_suffix(message: Any) -> str:
+    return ".jpg" if "jpeg" in getattr(message, "format", "") else ".png"
+
+
 def save_message(path: Path, message: Any) -> None:
-    """An Image, or a CompressedImage that holds PNG."""
+    """An Image or a CompressedImage."""
     if hasattr(message, "format"):
         _with_folder(path).write_bytes(message.data)
     elif message.encoding == "32FC1":
@@ -58,7 +68,7 @@ class Tables(ExitStack):
         fields = [field for field in message_types().fielddefs[message.__msgtype__][1] if field[0] != "header"]
         name, (kind, details) = fields[0]
         if len(fields) == 1 and kind == Nodetype.SEQUENCE and details[0][0] == Nodetype.NAME:
-            entries, example = getattr(message, name), make(details[0][1])
+            entries, example = getattr(message, name), make(str(details[0][1]))
         columns = [f"{topic}.{name}" if name in ("frame", "seconds") else name for name in _cells(example)]
         self.write(path, stamped, columns, [list(_cells(entry).values()) for entry in entries])
 

@@ -10,7 +10,7 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from foveanet_ros.batch.folder import OutputFolder
-from foveanet_ros.batch.order import Request
+from foveanet_ros.batch.job import Request
 from foveanet_ros.batch.plan import plan
 from foveanet_ros.batch.progress import Progress
 from foveanet_ros.batch.runner import JobRunner

@@ -55,6 +55,8 @@ SUBJECTS = {
     "node": Subject("nodes.foveanet", "the node, from another process", needs_ros=True),
     "relay": Subject("nodes.relay", "a node that only answers", runs="nothing", needs_engines=False, needs_ros=True),
     "bag": Subject("bag.segment", "foveanet segment on a bag"),
+    "costmap": Subject("ground.costmap", "one camera's costmap and scan", runs="nothing", needs_engines=False),
+    "points": Subject("ground.points", "labelling 130,000 lidar points", runs="nothing", needs_engines=False),
 }
 
 

@@ -1,9 +1,10 @@
-"""Scores a model on a data set, through the same runtime as the node."""
+"""Scores a model on a data set, or its costmap on a recording with a lidar, through the same runtime as the node."""
 
 import argparse
 import json
 from pathlib import Path
 
+from foveanet_ros.cli import evaluate_ground
 from foveanet_ros.cli.numbers import count
 from foveanet_ros.cli.options import add_settings, read_settings
 from foveanet_ros.datasets.objects import SMALL_HEIGHT
@@ -23,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "data",
         type=Path,
-        help="CamVid, Cityscapes, KITTI, or a folder with SPLIT/images and SPLIT/masks or SPLIT/boxes",
+        help="CamVid, Cityscapes, KITTI, or a folder with SPLIT/images and SPLIT/masks or SPLIT/boxes. "
+        "Or a bag or a KITTI raw drive, with a lidar.",
     )
     add("--split", default="val", help="The part of the data set to score. (default: %(default)s)")
     add("--output", type=Path, metavar="DIR", help="Write scores.json and report.html here, replacing earlier ones.")
@@ -31,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--depth", type=Path, metavar="DIR", help="NAME.npy or NAME.png for each frame: the ablation's depth-aware CRF."
     )
-    add("--limit", type=count, metavar="N", help="Score only N frames, spread over the split.")
+    add("--limit", type=count, metavar="N", help="Score only N frames, spread over the split, or the first N clouds.")
     add("--worst", type=count, default=12, metavar="N", help="Frames to show in report.html. (default: %(default)s)")
     add(
         "--small-height",
@@ -42,9 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--box-classes", nargs="+", default=(), metavar="NAME", help="What box ids mean, in place of box_classes.txt.")
     add_settings(parser)
+    evaluate_ground.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if evaluate_ground.takes(arguments.data):
+        return evaluate_ground.run(arguments)
     if arguments.depth and not arguments.ablation:
         raise FoveaNetError("Only the ablation uses depth maps. Add --ablation, or leave out --depth.")
     if arguments.output:

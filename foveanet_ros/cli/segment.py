@@ -23,14 +23,16 @@ from foveanet_ros.batch.plan import as_given, plan
 from foveanet_ros.batch.progress import Progress, ProgressBar
 from foveanet_ros.batch.runner import JobRunner
 from foveanet_ros.batch.sinks import USUAL_TOPICS
+from foveanet_ros.cli.ground_options import add_ground_options, read_ground, read_mount
 from foveanet_ros.cli.options import add_settings, needs_extra, read_settings
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.ground.view import NO_GROUND, Ground
 from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.media.ego_mask import read_ego_mask
 from foveanet_ros.own_files import ReportFile
 from foveanet_ros.result import Output
 from foveanet_ros.segmenter import Segmenter
-from foveanet_ros.topics import TOPICS
+from foveanet_ros.topics import SHARED_TOPICS, TOPICS
 
 FORMAT_VERSION = 1
 REPORT = "foveanet-report.json"
@@ -38,7 +40,7 @@ INCOMPLETE = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    more_topics = [name for name in TOPICS if name not in USUAL_TOPICS]
+    more_topics = [name for name in (*TOPICS, *SHARED_TOPICS, "label_info") if name not in USUAL_TOPICS]
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="An image, a video, a bag or a folder.")
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="DIR", help="Where the results go.")
     parser.add_argument(
@@ -64,6 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="Replace these inputs' earlier results.")
     parser.add_argument("--ray", metavar="ADDRESS", help="Spread the inputs over the Ray cluster at HOST:PORT or auto.")
     add_settings(parser)
+    add_ground_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -101,19 +104,30 @@ def _read_request(arguments: argparse.Namespace) -> Request:
     if settings.model:  # A fleet's workers start in other folders.
         settings = settings.model_copy(update={"model": model_folder(settings.model).absolute()})
     ego_mask = read_ego_mask(arguments.ego_mask) if arguments.ego_mask else None
-    return Request(settings, arguments.overlay, cameras, tuple(arguments.also), ego_mask)
+    geometry = read_mount(arguments), read_ground(arguments), arguments.lidar
+    return Request(settings, arguments.overlay, cameras, tuple(arguments.also), ego_mask, *geometry)
 
 
 def _check_also(request: Request, manifest: Manifest, jobs: list[Job]) -> None:
-    for topic in (TOPICS[name] for name in request.also):
+    has_bag = any(job.kind == "bag" for job in jobs)
+    ground = Ground(manifest.classes, request.ground)
+    for name in ("points", "label_info"):
+        if name in request.also and not has_bag:
+            raise FoveaNetError(f"--also {name} is written only for a bag, and no input is one.")
+    for topic in request.topics:
         if topic.source is Output.REFINED and not request.settings.refine:
             raise FoveaNetError(f"--also {topic.name} needs the refined mask. Leave out --no-refine.")
         if not topic.is_served_by(request.outputs(manifest)):
             able = [name for name, mode in manifest.modes.items() if topic.is_served_by(mode.outputs)]
             remedy = f"Use --mode {' or '.join(able)}." if able else f"No mode of {manifest.name} has it."
             raise FoveaNetError(f"--also {topic.name}: the mode {request.settings.mode} lacks that output. {remedy}")
-        if topic.needs_camera and not any(job.kind == "bag" for job in jobs):
-            raise FoveaNetError(f"--also {topic.name} needs the camera's calibration, which only a bag has.")
+        if topic.needs_free_space and not ground.has_ground:
+            raise FoveaNetError(f"--also {topic.name}: {manifest.name} cannot serve it, since {NO_GROUND}")
+        if (topic.needs_camera or topic.needs_mount) and not (has_bag or request.mount.field_of_view):
+            more = " and --height" if topic.needs_mount else ""
+            raise FoveaNetError(f"--also {topic.name} needs the camera's calibration: a bag, or --field-of-view{more}.")
+        if topic.needs_mount and not (has_bag or request.mount.height):
+            raise FoveaNetError(f"--also {topic.name} needs the camera's mount: a bag, or --height and --pitch.")
 
 
 @contextmanager

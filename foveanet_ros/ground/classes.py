@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.errors import FoveaNetError, ModelError
+from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.manifest import SemanticClass
 
@@ -38,14 +38,6 @@ def roles(classes: Sequence[SemanticClass], costs: Mapping[str, int]) -> Pixels:
         else:
             table[class_id] = {"vehicle": VEHICLE, "human": PERSON}.get(entry.category, THING)
     return table
-
-
-def check_has_ground(table: Pixels) -> None:
-    if not (table < LETHAL).any():
-        raise ModelError(
-            "The model cannot serve costmap or scan: none of its classes is ground. "
-            "Give one the category `flat`, or a cost under 100."
-        )
 
 
 def is_thing(seen: Pixels) -> NDArray[np.bool_]:

@@ -34,7 +34,7 @@ class CostmapFusion:
 
     def __init__(self, settings: GroundSettings, transforms: TransformTree) -> None:
         self._settings, self._transforms = settings, transforms
-        self._max_age = round(settings.max_age * SECOND)
+        self._timeout = round(settings.timeout * SECOND)
         self._latest: dict[str, tuple[int, StampedCostmap]] = {}  # With when it came.
         self._last_given: tuple[int, int] | None = None  # When, and with which stamp.
 
@@ -44,7 +44,7 @@ class CostmapFusion:
         parts = [
             part
             for came, part in self._latest.values()
-            if now - came <= self._max_age and abs(part.stamp - stamp) <= self._max_age
+            if now - came <= self._timeout and abs(part.stamp - stamp) <= self._timeout
         ]
         latest, merged = max(part.stamp for part in parts), Costmap.unknown(self._settings)
         for part in parts:
@@ -54,13 +54,13 @@ class CostmapFusion:
         return StampedCostmap(latest, merged)
 
     def expire(self, now: int) -> StampedCostmap | None:
-        """While no camera delivers, an unknown costmap once every `max_age`, since a planner keeps the last it got."""
-        if self._last_given is None or now - self._last_given[0] <= self._max_age:
+        """While no camera delivers, an unknown costmap once every `timeout`, since a planner keeps the last it got."""
+        if self._last_given is None or now - self._last_given[0] <= self._timeout:
             return None
         stamp = self._last_given[1]
         # Not by the time that has passed, since a simulation may be paused, and TF would then have no such stamp.
         if self._latest:
-            stamp += self._max_age
+            stamp += self._timeout
         self._latest.clear()
         self._last_given = now, stamp
         return StampedCostmap(stamp, Costmap.unknown(self._settings))
@@ -98,6 +98,7 @@ class CloudPairing:
     """Holds each cloud until every camera's nearest frame has been segmented, or is not going to be."""
 
     def __init__(self, settings: GroundSettings) -> None:
+        self.has_mounted_camera = False
         self._max_skew = round(settings.max_skew * SECOND)
         self._tracks: dict[str, _Track] = {}
         self._clouds: deque[tuple[int, Cloud]] = deque()  # With when each came.
@@ -107,8 +108,9 @@ class CloudPairing:
         track = self._tracks.setdefault(camera, _Track())
         track.under_way = [*track.under_way[-KEPT_CLOUDS:], stamp]
 
-    def add_view(self, camera: str, stamp: int, view: GroundView | None) -> None:
-        """None for a frame that gave no view."""
+    def add_view(self, camera: str, stamp: int, view: GroundView | None, mounted: bool = False) -> None:
+        """None for a frame that gave no view, though its camera may be calibrated and `mounted`."""
+        self.has_mounted_camera |= mounted
         track = self._tracks.setdefault(camera, _Track())
         if stamp in track.under_way:  # Those before it were dropped.
             del track.under_way[: track.under_way.index(stamp) + 1]

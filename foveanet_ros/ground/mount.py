@@ -10,6 +10,7 @@ from foveanet_ros.calibration import CameraModel, Pose, RectifiedCamera
 from foveanet_ros.errors import CalibrationError, FoveaNetError, describe
 from foveanet_ros.frame import Frame
 from foveanet_ros.ground.transforms import TransformTree
+from foveanet_ros.ground.view import Ground
 from foveanet_ros.observation import Observation
 
 
@@ -75,6 +76,16 @@ class Mount:
         except CalibrationError as error:
             problems.append(f"{error} Publish the camera's mount, or give its height and pitch.")
         self.missing = " ".join(filter(None, problems))
+        return observation
+
+    def verified(self, observation: Observation, ground: Ground) -> Observation:
+        """Without its pose, if that cannot be the mount of a camera that sees the ground."""
+        if not self.missing and observation.camera and observation.pose:
+            try:
+                ground.tables(observation.camera, observation.pose)
+            except CalibrationError as error:
+                self.missing = str(error)
+                return replace(observation, pose=None)
         return observation
 
     def needs_tf(self, frame_id: str) -> bool:

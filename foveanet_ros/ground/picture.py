@@ -41,3 +41,8 @@ def draw_costmap(costmap: Costmap, height: int = 720, ahead_only: bool = False) 
     arrow = np.array([(0, -2), (1.2, 1), (0, 0.3), (-1.2, 1)]) * height / 80 + origin
     cv2.fillPoly(picture, [arrow.round().astype(np.int32)], _VEHICLE, cv2.LINE_AA)
     return np.asarray(picture, np.uint8)
+
+
+def beside(picture: Pixels, costmap: Costmap) -> Pixels:
+    """A picture with the costmap at its right, as far as that lies ahead."""
+    return np.hstack([picture, draw_costmap(costmap, len(picture), ahead_only=True)])

@@ -29,7 +29,7 @@ class GroundSettings(BaseModel):
     clearance: float = Field(
         default=0.49, ge=0.0, le=5.0, description="Metres of air that may lie between a vehicle's body and the road."
     )
-    max_age: float = Field(
+    timeout: float = Field(
         default=0.5, ge=0.01, le=3600.0, description="Seconds after which a camera's cells become unknown."
     )
     max_skew: float = Field(

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from foveanet_ros import upright
 from foveanet_ros.calibration import CameraModel, Pose
-from foveanet_ros.errors import CalibrationError, FoveaNetError
+from foveanet_ros.errors import CalibrationError, FoveaNetError, ModelError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.ground import detections
-from foveanet_ros.ground.classes import check_has_ground, roles
+from foveanet_ros.ground.classes import LETHAL, roles
 from foveanet_ros.ground.costmap import Costmap, CostmapTables
 from foveanet_ros.ground.detections import Detection
 from foveanet_ros.ground.free_space import FreeSpace, free_space
@@ -22,6 +22,8 @@ from foveanet_ros.ground.settings import GroundSettings
 from foveanet_ros.manifest import SemanticClass
 from foveanet_ros.observation import Observation
 from foveanet_ros.result import Result
+
+NO_GROUND = "none of its classes is ground. Give one the category `flat`, or a cost under 100."
 
 
 class _Tables:
@@ -47,6 +49,7 @@ class Ground:
         self.classes = classes
         self.settings = settings or GroundSettings()
         self.roles = roles(classes, self.settings.costs)
+        self.has_ground = bool((self.roles < LETHAL).any())
         self._tables = lru_cache(maxsize=16)(self._make_tables)
 
     def view(self, observation: Observation, result: Result) -> "GroundView":
@@ -58,7 +61,6 @@ class Ground:
         return self._tables(camera, tuple(pose.rotation.round(4).flat), tuple(pose.translation.round(3)))
 
     def _make_tables(self, camera: CameraModel, rotation: tuple[float, ...], place: tuple[float, ...]) -> _Tables:
-        check_has_ground(self.roles)
         return _Tables(camera, Pose(np.reshape(rotation, (3, 3)), np.array(place)), self.settings)
 
 
@@ -119,6 +121,8 @@ class GroundView:
 
     @cached_property
     def _free_space(self) -> FreeSpace:
+        if not self._ground.has_ground:
+            raise ModelError(f"The model cannot serve costmap or scan: {NO_GROUND}")
         return free_space(self._tables.grid, self._mask, self._confidence, self._ground.roles, self.settings)
 
     def _calibration(self) -> tuple[CameraModel, Pose]:

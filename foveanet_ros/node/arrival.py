@@ -15,4 +15,5 @@ class Arrival(NamedTuple):
     settings: NodeSettings
     camera: CameraModel | None
     activation: object  # Its results are sent only while this activation lasts.
+    is_stale: bool = False  # It was older than `max_age` when it came.
     picture: Picture[Any] | None = None  # What a video packet was decoded to.

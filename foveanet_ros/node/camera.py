@@ -13,17 +13,19 @@ from foveanet_ros.media.codecs.messages import COMPRESSED_VIDEO, FFMPEG_PACKET, 
 from foveanet_ros.media.ego_mask import read_ego_mask
 from foveanet_ros.node.aim import Aim
 from foveanet_ros.node.arrival import Arrival
+from foveanet_ros.node.camera_ground import CameraGround
 from foveanet_ros.node.clock import PolledClock
 from foveanet_ros.node.frame_age import FrameAge
 from foveanet_ros.node.inputs import Input
 from foveanet_ros.node.outputs import Outputs
 from foveanet_ros.node.parameters import Parameters
+from foveanet_ros.node.shared_topics import SharedTopics
 from foveanet_ros.node.video import VideoThread
 from foveanet_ros.node.worker import CameraThread
 from foveanet_ros.observation import SECOND
 from foveanet_ros.ros.messages import is_installed
 from foveanet_ros.segmenter import Segmenter
-from foveanet_ros.topics import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, TOPICS
+from foveanet_ros.topics import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, TOPICS, camera_info_topic
 
 # The type on each topic that image_transport adds below a camera's own.
 TRANSPORTS = {
@@ -35,12 +37,20 @@ TRANSPORTS = {
 
 
 class Camera:
-    def __init__(self, node: Node, name: str, parameters: Parameters, segmenter: Segmenter, clock: PolledClock) -> None:
+    def __init__(
+        self,
+        node: Node,
+        name: str,
+        parameters: Parameters,
+        segmenter: Segmenter,
+        clock: PolledClock,
+        shared: SharedTopics,
+    ) -> None:
         self._name, self._parameters, self._backend = name, parameters, segmenter.backend
         self._status_name = f"{node.get_fully_qualified_name().lstrip('/')}: {name}"
         self._aim = Aim()
         self._calibration: CameraModel | None = None
-        self._clock = clock
+        self._clock, self._shared = clock, shared
         self._age = FrameAge()
         self._heard = self._first_frame_due = 0.0
 
@@ -49,18 +59,16 @@ class Camera:
         transport = topic.rpartition("/")[2]
         likeliest = TRANSPORTS[transport] if transport in TRANSPORTS and is_installed(TRANSPORTS[transport]) else IMAGE
         types = list(dict.fromkeys([likeliest, IMAGE, *TRANSPORTS.values()]))
-        folder = (topic.rpartition("/")[0] if transport in TRANSPORTS else topic).rpartition("/")[0]
         self._frames = Input(node, chosen.topic, types, self._on_frame)
         self._inputs = (
             self._frames,
-            Input(node, f"{folder}/camera_info", [CAMERA_INFO], self._on_calibration),
+            Input(node, camera_info_topic(topic), [CAMERA_INFO], self._on_calibration),
             Input(node, f"~/{name}/aim", ["geometry_msgs/msg/PointStamped"], self._on_aim),
         )
         ego_mask = None if chosen.ego_mask is None else read_ego_mask(chosen.ego_mask)
-        self._outputs = Outputs(
-            node, name, [topic for topic in TOPICS.values() if topic.is_served_by(segmenter.model.outputs)]
-        )
-        self.worker = CameraThread(name, segmenter, ego_mask, self._outputs, self._aim)
+        self._outputs = Outputs(node, name, [topic for topic in TOPICS.values() if shared.serves(topic)])
+        self.ground = CameraGround(name, topic, chosen.mount, shared)
+        self.worker = CameraThread(name, segmenter, ego_mask, self._outputs, self._aim, self.ground)
         self.worker.start()
         self._video = VideoThread(name, self.worker.mailbox, self.worker.health)
 
@@ -89,14 +97,9 @@ class Camera:
 
     @property
     def is_silent(self) -> bool:
-        """No picture has come for `warn_after`. Any thread may ask this and the next two."""
+        """No picture has come for `warn_after`."""
         last = max(self.worker.picture_check.seen, self._first_frame_due)
         return time.monotonic() - last > self._parameters.settings.warn_after
-
-    @property
-    def is_blinded(self) -> bool:
-        """The picture has been frozen, blank, blurred or blocked for `warn_after`."""
-        return bool(self.worker.picture_check.warning(self._parameters.settings.warn_after))
 
     @property
     def is_stale(self) -> bool:
@@ -123,7 +126,8 @@ class Camera:
             return f"One frame has taken over {patience:g} s: engines are building, or the computer is overloaded."
         if self.is_silent and (reason := self._video.waiting_for):
             return f"The video gives no pictures. {reason}"
-        if trouble := f"{self._age.warning(patience)} {self.worker.picture_check.warning(patience)}".strip():
+        troubles = self._age.warning(patience), self.worker.picture_check.warning(patience), self.ground.warning()
+        if trouble := " ".join(filter(None, troubles)):
             return trouble
         if governor and governor.is_at_fastest and governor.late:
             return "Even the fast path misses the deadline. Raise `deadline`, or turn `refine` off."
@@ -133,13 +137,15 @@ class Camera:
         self._heard, settings = time.monotonic(), self._parameters.settings
         time_taken, frame_id = header_of(message)
         stamp = time_taken.sec * SECOND + time_taken.nanosec
-        arrival = Arrival(message, stamp, frame_id, self._heard, settings, self._calibration, self._outputs.activation)
+        self._age.see(stamp, self._clock.now(), self._clock.is_simulated, settings.max_age, self._heard)
+        self._shared.expect(self._name, stamp)
+        activation = self._outputs.activation
+        arrival = Arrival(message, stamp, frame_id, self._heard, settings, self._calibration, activation, self.is_stale)
         self.worker.health.counts["frames received"] += 1
         if is_video(message):
             self._video.put(arrival)
         else:
             self.worker.mailbox.put(arrival)
-        self._age.see(stamp, self._clock.now(), self._clock.is_simulated, settings.max_age, self._heard)
 
     def _on_calibration(self, message: CameraInfo) -> None:
         self._calibration = CameraModel.from_message(message)

@@ -19,9 +19,10 @@ from foveanet_ros.node.camera import Camera
 from foveanet_ros.node.clock import PolledClock
 from foveanet_ros.node.log import RosHandler
 from foveanet_ros.node.parameters import Parameters
+from foveanet_ros.node.shared_topics import SharedTopics
 from foveanet_ros.ros.messages import make, message_type
 from foveanet_ros.segmenter import Segmenter
-from foveanet_ros.topics import CLASSES, TOPICS, classes_message
+from foveanet_ros.topics import CLASSES, LABEL_INFO, TOPICS, classes_message, label_info_message
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,8 @@ class FoveaNetNode(LifecycleNode):
         package_logger.setLevel(logging.INFO)
         self.parameters = Parameters(self)
         self._segmenter: Segmenter | None = None
-        self._classes: Publisher | None = None
+        self._shared: SharedTopics | None = None
+        self._latched: list[Publisher] = []
         self._cameras: list[Camera] = []
         self._active = False
         self._polled_clock = PolledClock(self)
@@ -58,12 +60,13 @@ class FoveaNetNode(LifecycleNode):
         try:
             self._segmenter = Segmenter(self.parameters.settings)
             _describe(self._segmenter.model)
+            self._shared = SharedTopics(self, self.parameters, self._segmenter.model)
             for name in self.parameters.cameras:
-                self._cameras.append(Camera(self, name, self.parameters, self._segmenter, self._polled_clock))
+                camera = Camera(self, name, self.parameters, self._segmenter, self._polled_clock, self._shared)
+                self._cameras.append(camera)
             self.parameters.check_qos_overrides()
-            latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-            self._classes = self.create_publisher(message_type(CLASSES), "~/classes", latched)
-            self._classes.publish(classes_message(self._segmenter.manifest, make))
+            self._latch(LABEL_INFO, "~/label_info", label_info_message(self._segmenter.manifest, make))
+            self._latch(CLASSES, "~/classes", classes_message(self._segmenter.manifest, make))
         except Exception as error:  # rclpy would swallow it without a word.
             self.get_logger().error(str(error) if isinstance(error, FoveaNetError) else repr(error))
             self.release()
@@ -72,6 +75,8 @@ class FoveaNetNode(LifecycleNode):
         return SUCCESS
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        if self._shared:
+            self._shared.activate()
         for camera in self._cameras:
             camera.activate()
         self._active = True
@@ -87,6 +92,8 @@ class FoveaNetNode(LifecycleNode):
             self._bond.end()
         for camera in self._cameras:
             camera.deactivate()
+        if self._shared:
+            self._shared.deactivate()
         return SUCCESS
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -102,15 +109,22 @@ class FoveaNetNode(LifecycleNode):
             self._bond.end()
         for camera in cameras:
             camera.close()
+        if self._shared:
+            self._shared.close()
         if self._segmenter is not None:
             self._segmenter.close()  # This ends the builds that workers may be waiting for.
         give_up = time.monotonic() + JOIN_SECONDS
         for camera in cameras:
             camera.worker.join(max(give_up - time.monotonic(), 0))
-        if self._classes is not None:
-            self.destroy_publisher(self._classes)
-        self._segmenter = self._classes = None
+        while self._latched:
+            self.destroy_publisher(self._latched.pop())
+        self._segmenter = self._shared = None
         self.parameters.in_use = False
+
+    def _latch(self, type_name: str, topic: str, message: Any) -> None:
+        qos = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self._latched.append(self.create_publisher(message_type(type_name), topic, qos))
+        self._latched[-1].publish(message)
 
     def _follow(self) -> None:
         for camera in self._cameras:
@@ -119,13 +133,14 @@ class FoveaNetNode(LifecycleNode):
         self._polled_clock.now()  # Keeps the node's own clock current between frames.
         if self._bond:
             self._bond.beat()
-        if self._active:
+        if self._active and self._shared:
+            self._shared.follow(mounts_need_tf=any(camera.ground.needs_tf for camera in self._cameras))
             for camera in self._cameras:
                 camera.follow()
 
     def _report(self) -> None:
-        if self._active:
-            report = DiagnosticArray(status=[camera.status() for camera in self._cameras])
+        if self._active and self._shared:
+            report = DiagnosticArray(status=[*(camera.status() for camera in self._cameras), *self._shared.statuses()])
             report.header.stamp = self.get_clock().now().to_msg()
             self._diagnostics.publish(report)
 

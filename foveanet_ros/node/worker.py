@@ -5,19 +5,21 @@ import threading
 import time
 
 from foveanet_ros.errors import DeviceLostError, FoveaNetError, FrameError
-from foveanet_ros.frame import Pixels
+from foveanet_ros.frame import Frame, Pixels
+from foveanet_ros.ground.view import GroundView
 from foveanet_ros.manifest import AUTO
 from foveanet_ros.media.ego_mask import check_ego_mask_fits
 from foveanet_ros.media.encodings import decode
+from foveanet_ros.media.picture_check import PictureCheck
 from foveanet_ros.media.sensor_range import SensorRange
 from foveanet_ros.node.aim import Aim
 from foveanet_ros.node.arrival import Arrival
+from foveanet_ros.node.camera_ground import CameraGround
 from foveanet_ros.node.governor import Governor
 from foveanet_ros.node.health import Health
 from foveanet_ros.node.mailbox import Mailbox
 from foveanet_ros.node.outputs import Outputs
 from foveanet_ros.node.parameters import NodeSettings
-from foveanet_ros.node.picture_check import PictureCheck
 from foveanet_ros.observation import Observation
 from foveanet_ros.result import Output, Result
 from foveanet_ros.ros.messages import make
@@ -25,12 +27,15 @@ from foveanet_ros.runtime import heap
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.stream import Stream
 from foveanet_ros.topics import Segmented, Topic, outputs_for
+from foveanet_ros.upright import turned_size
 
 logger = logging.getLogger(__name__)
 
 
 class CameraThread(threading.Thread):
-    def __init__(self, name: str, segmenter: Segmenter, ego_mask: Pixels | None, outputs: Outputs, aim: Aim) -> None:
+    def __init__(
+        self, name: str, segmenter: Segmenter, ego_mask: Pixels | None, outputs: Outputs, aim: Aim, ground: CameraGround
+    ) -> None:
         super().__init__(name=name, daemon=True)
         self.mailbox: Mailbox[Arrival] = Mailbox()
         self.health = Health(name)
@@ -43,6 +48,7 @@ class CameraThread(threading.Thread):
         self._ego_mask = ego_mask
         self._outputs = outputs
         self._aim = aim
+        self._ground = ground
         self._sensor = SensorRange()
         self._stream: Stream | None = None
         self._prepared: object = None
@@ -56,6 +62,7 @@ class CameraThread(threading.Thread):
                 self._serve(arrival)
             except FrameError as error:
                 self.health.refuse(str(error))
+                self._ground.lose(arrival)
             except DeviceLostError as error:
                 self.fatal_error = error
                 break
@@ -63,43 +70,56 @@ class CameraThread(threading.Thread):
                 if arrival.activation is self._outputs.activation:
                     self.health.fail(str(error) if isinstance(error, FoveaNetError) else repr(error))
                 self._close_stream()  # Its buffers may hold half of this frame.
+                self._ground.lose(arrival)
             self.busy_since = None
         self._close_stream()
 
     def _serve(self, arrival: Arrival) -> None:
         frame = arrival.picture.frame() if arrival.picture else decode(arrival.message, self._sensor)
         check_ego_mask_fits(self._ego_mask, frame)
-        engines = (frame.width, frame.height, arrival.settings.mode, arrival.settings.refine)
+        observation = self._ground.observe(arrival, frame)
+        size = turned_size((frame.width, frame.height), observation.turn)
+        engines = (size, arrival.settings.mode, arrival.settings.refine)
         if engines != self._prepared:
             # All at once, so that mode auto never has to wait for the fast path's engines when it is late.
-            self._segmenter.prepare(frame.width, frame.height, arrival.settings)
+            self._segmenter.prepare(*size, arrival.settings)
             self._prepared = engines
             if time.monotonic() - arrival.arrived > 0.5:  # Engines were built, and a newer frame may have come.
                 self.mailbox.put_back(arrival)
                 return
-        observation = Observation(frame, arrival.stamp, arrival.frame_id, arrival.camera)
-        topics = [topic for topic in self._outputs.subscribed(arrival.activation) if topic.applies_to(observation)]
-        wanted = outputs_for(topics, arrival.settings.refine)
+        observation, topics = self._ground.choose(observation, self._outputs.subscribed(arrival.activation))
+        wanted = outputs_for(topics, arrival.settings.refine) & self._segmenter.model.outputs
+        steers = any(topic.uses_ground for topic in topics)
+        if steers:  # Only then must the look come first, and delay the masks.
+            self._look_at(arrival, frame)
         result = self._segment(arrival, observation, topics, wanted)
         if wanted:
             self._record(arrival, result)
             if engines != self._loaded:
                 self._loaded = engines
                 heap.trim()
+        if not steers:
+            self._look_at(arrival, frame)
+
+    def _look_at(self, arrival: Arrival, frame: Frame) -> None:
         self.picture_check.see(frame, time.monotonic(), is_video=arrival.picture is not None)
 
     def _segment(self, arrival: Arrival, observation: Observation, topics: list[Topic], wanted: set[Output]) -> Result:
-        unsent = list(topics)
+        own = [topic for topic in topics if topic.fields]
+        can_see = self.picture_check.can_see(arrival.settings.warn_after) and not arrival.is_stale
 
-        def publish(result: Result, chosen: list[Topic]) -> None:
-            segmented = Segmented(observation, result, self._segmenter.manifest, make)
+        def publish(result: Result, chosen: list[Topic], view: GroundView | None = None) -> None:
+            segmented = Segmented(observation, result, self._segmenter.manifest, make, view)
             for topic in chosen:
                 self._outputs.publish(arrival.activation, topic, segmented)
-                unsent.remove(topic)
 
         def publish_early(result: Result) -> None:
-            publish(result, [topic for topic in topics if topic.early])
+            publish(result, [topic for topic in own if topic.early and not topic.uses_ground])
+            view = self._ground.view(observation, result, can_see)
+            self._ground.share(arrival, view, topics)
+            publish(result, [topic for topic in own if topic.uses_ground], view)
 
+        refines = Output.REFINED in wanted
         stream = self._stream_for(arrival)
         if stream.jumps_back(observation):
             self._aim.release(until=arrival.arrived)  # It was meant for another scene.
@@ -108,9 +128,11 @@ class CameraThread(threading.Thread):
             wanted,
             mode=self._choose_mode(arrival.settings),
             aim=self._aim.point(arrival.arrived, arrival.settings.aim_timeout),
-            on_mask=publish_early if Output.REFINED in wanted else None,
+            on_mask=publish_early if refines else None,
         )
-        publish(result, list(unsent))
+        if not refines:
+            publish_early(result)
+        publish(result, [topic for topic in own if not topic.early])
         return result
 
     def _record(self, arrival: Arrival, result: Result) -> None:

@@ -135,10 +135,10 @@ def test_cameras_keep_their_foveas_apart_and_forget_them_when_time_jumps_back(tm
 
 
 def test_a_bag_can_hold_every_topic_of_the_node_and_latches_the_classes(tmp_path, segment, segmenter, drive):
-    more = [f"--also={name}" for name in TOPICS if name not in ("segmentation", "segmentation_refined", "fovea")]
+    uncalibrated = [name for name, topic in TOPICS.items() if not (topic.needs_camera or topic.needs_mount)]
+    more = [f"--also={name}" for name in uncalibrated if name not in ("segmentation", "segmentation_refined", "fovea")]
     assert segment(write_bag(tmp_path / "drive", [entry(0, drive[0])]), *more) == 0
     topics = read_bag(segment.out / "bags/drive")
-    uncalibrated = [name for name, topic in TOPICS.items() if not topic.needs_camera]
     assert set(topics) == {"/foveanet/classes", *(f"/foveanet/camera/{name}" for name in uncalibrated)}
     ((_, classes),) = topics["/foveanet/classes"]
     assert [item.name for item in classes.classes] == [item.name for item in segmenter.manifest.classes]

@@ -49,7 +49,7 @@ def aim_at(probe, camera, publisher, street, target):
 
 def test_every_topic_carries_the_frames_header_and_the_librarys_result(probe, node, bridge, street, tiny_model):
     camera = probe.camera(node)
-    names = [name for name, topic in TOPICS.items() if not topic.needs_camera]
+    names = [name for name, topic in TOPICS.items() if not (topic.needs_camera or topic.needs_mount)]
     got = dict(zip(names, camera.segment(street, *names), strict=True))
     with Segmenter(Settings(model=tiny_model, backend="cpu", precision="fp32")) as segmenter:
         expected = segmenter.segment(street, set().union(*(topic.needs for topic in TOPICS.values())))

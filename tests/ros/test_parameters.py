@@ -3,6 +3,7 @@ import re
 import pytest
 import yaml
 
+from foveanet_ros import GroundSettings
 from foveanet_ros.resources import resource
 from foveanet_ros.topics import TOPICS
 
@@ -108,7 +109,9 @@ def test_the_parameter_file_holds_every_default(ros):
     from foveanet_ros.node.parameters import NodeSettings
 
     [section] = yaml.safe_load((resource("config") / "foveanet.yaml").read_text()).values()
-    assert section["ros__parameters"] == NodeSettings().model_dump() | {"model": ""}
+    ground = GroundSettings().model_dump(exclude={"costs"})
+    frames = {name: ground.pop(name) for name in ("base_frame", "odom_frame")}
+    assert section["ros__parameters"] == NodeSettings().model_dump() | {"model": "", "ground": ground} | frames
 
 
 def test_the_reference_page_lists_every_topic_and_parameter(names):

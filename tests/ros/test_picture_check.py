@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from foveanet_ros import Frame
+from foveanet_ros.media.blindness import blindness
 from foveanet_ros.media.images import read_image
-from foveanet_ros.node.blindness import blindness
-from foveanet_ros.node.picture_check import PictureCheck
+from foveanet_ros.media.picture_check import PictureCheck
 from foveanet_ros.sample import render
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foveanet_ros.frame import Frame, Pixels
+from foveanet_ros.image_circle import follow_circle
 
 SIDE = 320  # Frames are judged at this size, where sensor noise has averaged out.
 SMALLEST_SIDE = 48  # Less holds too little detail to miss any.
@@ -71,6 +72,8 @@ def _blocked_share(rgb: Pixels, grey: NDArray[Any], ego_mask: Pixels | None) -> 
     blocked = blank & (brown | ((brightness < light) & (blue < red + 8)))
     if ego_mask is not None:
         blocked &= cv2.resize(ego_mask, GRID, interpolation=cv2.INTER_NEAREST_EXACT) == 0
+    if circle := follow_circle(Frame(rgb)):  # A fisheye's corners are black by design.
+        blocked = blocked[_cells(circle.outside(rgb.shape[1], rgb.shape[0])) < 128]
     return float(blocked.mean())
 
 
