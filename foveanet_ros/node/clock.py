@@ -34,7 +34,9 @@ class PolledClock:
         if self.is_simulated:
             for subscription in self._node.subscriptions:  # `use_sim_time` may have made a new one.
                 if subscription.topic_name == self._topic:
-                    subscription.callback_group = self._group
+                    # With Fast DDS, unread data also wakes whoever waits on the subscription's event handlers.
+                    for entity in (subscription, *subscription.event_handlers):
+                        entity.callback_group = self._group
                     for tick in waiting_messages(subscription):
                         subscription.callback(tick)
         return int(self._node.get_clock().now().nanoseconds)

@@ -45,8 +45,15 @@ def test_simulated_time_is_read_without_waking_for_each_tick(probe, node, street
         message.clock.sec = 500
         clock.publish(message)
 
-    def wakes():
-        return psutil.Process(node.process.pid).num_ctx_switches().voluntary  # Of the executor's thread.
+    def executor_seconds(work):
+        """Of CPU time, which also shows an executor that spins and so never has to wake."""
+        process = psutil.Process(node.process.pid)
+        before = process.threads()[0]
+        for _ in range(2000):
+            work()
+            time.sleep(0.001)
+        after = process.threads()[0]
+        return after.user_time + after.system_time - before.user_time - before.system_time
 
     assert probe.set_parameter(node, "use_sim_time", True).successful
     camera, clock = probe.camera(node), probe.publisher("/clock", "rosgraph_msgs/msg/Clock")
@@ -54,11 +61,8 @@ def test_simulated_time_is_read_without_waking_for_each_tick(probe, node, street
         send = sender(camera, street, lambda stamp=stamp: int(stamp * SECOND))
         camera.status(lambda s, e=(level, seconds): (s["level"], age(s)) == e, lambda send=send: (tick(), send()))
 
-    before = wakes()
-    for _ in range(1000):
-        tick()
-        time.sleep(0.001)
-    assert wakes() - before < 250
+    idle = executor_seconds(lambda: None)
+    assert executor_seconds(tick) < 3 * idle + 0.06
     assert probe.set_parameter(node, "use_sim_time", False).successful
 
 
