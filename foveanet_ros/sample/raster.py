@@ -76,6 +76,8 @@ class Canvas:
         to_texels = np.array([[columns, 0, -0.5], [0, rows, -0.5], [0, 0, 1]])
         inverse = to_texels @ np.linalg.inv(plane) @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
         size = right - left, bottom - top
+        if rows == columns == 1:  # OpenCV 4.5.4 cannot warp one pixel. All around it is transparent anyway.
+            texels = np.vstack([texels, np.zeros_like(texels)])
         warped = cv2.warpPerspective(texels, inverse, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
         a, b, c = inverse[2].tolist()
         nearness = a * np.arange(size[0], dtype=np.float32) + (b * np.arange(size[1], dtype=np.float32) + c)[:, None]
