@@ -97,7 +97,7 @@ def check_fast_dds() -> str:
     if (profile := dds.own_profile(os.environ)) is None:
         raise FoveaNetError(
             "Fast DDS has no profile here, so large frames get lost. The launch files set one for the node, but the "
-            f"camera driver needs it too:\nexport {dds.PROFILE_VARIABLES[0]}={shlex.quote(str(shipped))}"
+            f"camera driver needs it too:\nexport {dds.profile_variables(os.environ)[0]}={shlex.quote(str(shipped))}"
         )
     if (size := _shared_memory_segment(profile)) < SEGMENT:
         raise FoveaNetError(

@@ -99,3 +99,9 @@ def test_cyclone_needs_both_the_kernels_limit_and_its_own_setting(tmp_path, monk
         doctor.check_cyclone()
     monkeypatch.setenv("CYCLONEDDS_URI", f"<General/>,file://{resource('config')}/cyclonedds_large_frames.xml")
     assert "allows 64 MiB" in doctor.check_cyclone()
+
+
+def test_on_kilted_it_advises_kilteds_variable(monkeypatch):
+    monkeypatch.setenv("ROS_DISTRO", "kilted")
+    with pytest.raises(FoveaNetError, match="export FASTDDS_DEFAULT_PROFILES_FILE="):
+        doctor.check_fast_dds()
