@@ -66,10 +66,10 @@ def run_check(request: CheckRequest) -> list[StepReport]:
             for arrays in program.run(requests):
                 tensors |= {name: array.copy() for name, array in arrays.items()}
             for step in steps:
-                given, found = ([tensors[name] for name in names] for names in (step.inputs, step.outputs))
-                for name, share in zip(
-                    step.outputs, references[plan.stages[step]].agreement(given, found), strict=True
-                ):
+                given = [tensors[name] for name in step.inputs]
+                found = [tensors[name] for name in step.outputs]
+                shares = references[plan.stages[step]].agreement(given, found)
+                for name, share in zip(step.outputs, shares, strict=True):
                     agreements[name].append(share)
             profiles.append(program.profile(_outputs(steps)))
     reports = []
