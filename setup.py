@@ -38,6 +38,7 @@ setup(
         "av>=17.1",
         "backports.zstd; python_version < '3.14'",
         "filelock",
+        "huggingface_hub",
         "lz4",
         "numpy",
         "onnx",

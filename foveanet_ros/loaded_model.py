@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from foveanet_ros.checksums import check_files
+from foveanet_ros.downloads import Download
 from foveanet_ros.errors import FoveaNetError, ModelError
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import Manifest
@@ -23,6 +24,7 @@ class Model:
         names = {step.graph for pipeline in self.manifest.modes.values() for step in pipeline.steps}
         self._graphs = {name: Graph(folder / f"{name}.onnx") for name in sorted(names)}
         self.outputs = frozenset(output for pipeline in self.manifest.modes.values() for output in pipeline.outputs)
+        self._checked_downloads: set[Download] = set()
         self._check_files()
         self._check_graphs_fit()
 
@@ -30,7 +32,14 @@ class Model:
         return Layout.fit(width, height, self.manifest.working_sizes)
 
     def plan(self, layout: Layout, mode: str) -> Plan:
+        self.download(mode)
         return Plan(self.manifest.modes[mode].steps, self._graphs, layout)
+
+    def download(self, mode: str) -> None:
+        """Fetches what the mode needs and this computer lacks."""
+        for download in set(self.manifest.modes[mode].downloads) - self._checked_downloads:
+            download.fetch()
+            self._checked_downloads.add(download)
 
     def usual_tensors(self, mode: str, refine: bool) -> frozenset[str]:
         """All that a node may ask of this mode."""
@@ -56,15 +65,15 @@ class Model:
         for name, graph in self._graphs.items():
             if not any(step.graph == name and step.outputs == graph.output_names for step in steps):
                 raise ModelError(f"{graph.path} is not this model's {name} graph. Copy or export the model again.")
-        for mode in self.manifest.modes:
+        for mode, pipeline in self.manifest.modes.items():
             try:
-                tensors = self.plan(self.layout(1, 1), mode).tensors
+                tensors = Plan(pipeline.steps, self._graphs, self.layout(1, 1)).tensors
             except (ValueError, KeyError) as error:
                 raise ModelError(
                     f"The graphs in {self.folder} do not fit the steps of mode {mode} ({error}). "
                     "Restore the manifest, or copy the model again."
                 ) from None
-            listed = len(self.manifest.classes)
+            listed = len(self.manifest.scored_classes)
             if "scores" in tensors and (found := tensors["scores"].shape[1]) != listed:
                 raise ModelError(
                     f"The manifest in {self.folder} lists {listed} classes, but its graphs have {found}. "

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, FiniteFloat, ValidationError, model_validator
 
+from foveanet_ros.downloads import Download
 from foveanet_ros.errors import FoveaNetError, ModelError, describe
 from foveanet_ros.layout import CELL
 from foveanet_ros.migration import from_format_1
@@ -20,8 +21,10 @@ AUTO = "auto"  # In place of a mode: the best of them that keeps the deadline.
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 SUPERPIXEL = 24  # Working pixels from one superpixel to the next.
+GROUND = "flat"  # The category of the classes that can be driven or walked on.
 
-
+# The optional parts of a FoveaNet: the obstacle class, the output `markings`, and the robust mode.
+Head = Literal["obstacles", "markings", "context"]
 Byte = Annotated[int, Field(ge=0, le=255)]
 Spread = Annotated[FiniteFloat, Field(gt=0)]
 
@@ -34,6 +37,9 @@ class SemanticClass(Strict):
     color: tuple[Byte, Byte, Byte]
     road_user: bool = False  # Has instances, so the detector and iIoU cover it.
     thin: bool = False  # Differs from most of its surroundings, so the refiners spare it.
+
+
+OBSTACLE = SemanticClass(name="obstacle", category="obstacle", color=(0, 255, 200), thin=True)
 
 
 class Architecture(Strict):
@@ -55,6 +61,7 @@ class Manifest(Strict):
         default=((960, 720), (1152, 648), (1200, 600), (1512, 456), (720, 960)), min_length=1
     )
     architecture: Architecture | None = Architecture()  # To rebuild it in PyTorch. An imported network has none.
+    heads: tuple[Head, ...] = ()  # With `obstacles`, the last of `classes` is theirs.
     # Class names, grouped for hierarchical inference. By default, the classes' categories.
     hierarchy: tuple[tuple[str, ...], ...] = ()
     # These two describe the graphs, so a training run has neither.
@@ -78,10 +85,32 @@ class Manifest(Strict):
 
     @model_validator(mode="after")
     def _hierarchy_holds_each_class_once(self) -> "Manifest":
-        names = sorted(kind.name for kind in self.classes)
+        names = sorted(kind.name for kind in self.scored_classes)
         if self.hierarchy and sorted(name for group in self.hierarchy for name in group) != names:
             raise ValueError(f"hierarchy must name each of these once: {', '.join(names)}")
         return self
+
+    @model_validator(mode="after")
+    def _heads_have_their_classes(self) -> "Manifest":
+        if self.heads and not self.ground:
+            raise ValueError(f"heads need a class of the category {GROUND!r}, such as the road")
+        if "obstacles" in self.heads and self.classes[-1].name != OBSTACLE.name:
+            raise ValueError(f"with the obstacles head, the last class must be {OBSTACLE.name!r}")
+        return self
+
+    @property
+    def scored_classes(self) -> tuple[SemanticClass, ...]:
+        """Those that the networks and the refiners score. Obstacles are laid over them afterwards."""
+        return self.classes[:-1] if "obstacles" in self.heads else self.classes
+
+    @property
+    def has_cues(self) -> bool:
+        """Whether the networks carry road heads, which give obstacles and markings alike."""
+        return "obstacles" in self.heads or "markings" in self.heads
+
+    @property
+    def ground(self) -> list[int]:
+        return [class_id for class_id, kind in enumerate(self.classes) if kind.category == GROUND]
 
     @property
     def road_users(self) -> list[int]:
@@ -93,7 +122,7 @@ class Manifest(Strict):
         """`hierarchy`, as class ids."""
         group_of = {name: str(number) for number, group in enumerate(self.hierarchy) for name in group}
         groups: dict[str, list[int]] = {}
-        for class_id, kind in enumerate(self.classes):
+        for class_id, kind in enumerate(self.scored_classes):
             groups.setdefault(group_of.get(kind.name, kind.category), []).append(class_id)
         return list(groups.values())
 
@@ -107,9 +136,10 @@ class Manifest(Strict):
         return self.model_copy(update={"origin": (*parent.origin, how), "terms": terms})
 
     def modes_for(self, choice: str) -> tuple[str, ...]:
-        """The modes that the setting `mode` lets run, the preferred one first."""
+        """The modes that the setting `mode` lets run, the preferred one first. `auto` starts no download."""
         if choice == AUTO:
-            return tuple(self.modes)
+            ready = [mode for mode, pipeline in self.modes.items() if all(map(Download.is_present, pipeline.downloads))]
+            return tuple(ready or self.modes)
         if choice not in self.modes:
             choices = ", ".join(map(repr, self.modes))
             raise FoveaNetError(f"Wrong setting. mode: {self.name} takes {choices} or {AUTO!r} (got {choice!r})")

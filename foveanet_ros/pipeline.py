@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field, field_serializer, model_validator
 
+from foveanet_ros.downloads import Download
 from foveanet_ros.records import Strict
 from foveanet_ros.result import Output
 
@@ -36,6 +37,7 @@ class Pipeline(Strict):
     steps: tuple[Step, ...] = Field(min_length=1)
     outputs: dict[Output, str]  # The tensor that holds each.
     fovea_from_calibration: bool = False  # A calibrated camera's fovea is drawn to the vanishing point.
+    downloads: tuple[Download, ...] = ()  # Weights that its graphs read, and the model folder does not hold.
 
     @model_validator(mode="after")
     def _writes_each_tensor_once_before_it_is_read(self) -> "Pipeline":
@@ -57,12 +59,12 @@ class Pipeline(Strict):
         return [step._asdict() for step in steps]
 
     @classmethod
-    def of(cls, steps: Sequence[Step], fovea_from_calibration: bool = False) -> "Pipeline":
+    def of(cls, steps: Sequence[Step], **fields: Any) -> "Pipeline":
         """With every output that one of the steps writes under its usual name."""
         written = {name for step in steps for name in step.outputs}
         usual = {output: _USUAL_TENSORS.get(output, output.value) for output in Output}
         outputs = {output: tensor for output, tensor in usual.items() if tensor in written}
-        return cls(steps=tuple(steps), outputs=outputs, fovea_from_calibration=fovea_from_calibration)
+        return cls(steps=tuple(steps), outputs=outputs, **fields)
 
     def tensors_for(self, outputs: Collection[Output]) -> frozenset[str]:
         """What to fetch for those of `outputs` that this mode has, and to steady the fovea if they need one."""

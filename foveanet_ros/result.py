@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from foveanet_ros.frame import Pixels
 
 IGNORED = 255
+PAINTED = 128  # From this value on, `markings` says that paint is likelier than not.
 
 
 class Output(str, Enum):
@@ -20,6 +21,7 @@ class Output(str, Enum):
     HEATMAP = "heatmap"
     CONFIDENCE = "confidence"
     BOXES = "boxes"
+    MARKINGS = "markings"
     COARSE_MASK = "coarse_mask"
     PLAIN_REFINED = "plain_refined"
     DEPTH_REFINED = "depth_refined"
@@ -70,6 +72,7 @@ class Result:
     coarse_mask: Pixels | None = None
     plain_refined: Pixels | None = None
     depth_refined: Pixels | None = None
+    markings: Pixels | None = None  # The probability of paint on the road, times 255.
 
     @property
     def best_mask(self) -> Pixels:

@@ -24,7 +24,8 @@ class Segmenter:
         self.settings = settings or Settings()
         self.model = Model(model_folder(self.settings.model))
         self.manifest = self.model.manifest
-        self.manifest.modes_for(self.settings.mode)  # Refuses a mode that it lacks.
+        for mode in self.manifest.modes_for(self.settings.mode):  # That refuses a mode that it lacks.
+            self.model.download(mode)
         self.runtime = open_runtime(self.settings)
         self.backend = self.runtime.name
         self._stills = self.stream()

@@ -19,8 +19,8 @@ def verify(folder: Path, picture: Pixels) -> dict[str, float]:
     network, agreement = FoveaNet.load(folder), {}
     with Segmenter(Settings(model=folder, backend="cpu", precision="fp32")) as segmenter, torch.no_grad():
         layout = segmenter.layout(picture.shape[1], picture.shape[0])
-        for mode in segmenter.manifest.modes:
-            names = [output.value for output in _MASKS]
+        for mode, pipeline in segmenter.manifest.modes.items():
+            names = [output.value for output in _MASKS if output in pipeline.outputs]
             expected = EagerPipeline(network, layout, mode).tensors(torch.from_numpy(picture), names)
             result = segmenter.stream().segment(picture, _MASKS, mode=mode)
             for name in names:

@@ -7,10 +7,13 @@ from pathlib import Path
 import onnx
 
 from foveanet_ros.checksums import checksums_of
+from foveanet_ros.downloads import GRAPH_PREFIX
 from foveanet_ros.export.calibrate import input_ranges
 from foveanet_ros.export.external_data import StoredTensor, point_at, stored_tensors
 from foveanet_ros.export.tracing import trace_modes
-from foveanet_ros.model.graphs import graphs, modes
+from foveanet_ros.model.context import DINOV2
+from foveanet_ros.model.graphs import graphs
+from foveanet_ros.model.modes import modes
 from foveanet_ros.model.network import FoveaNet, weights
 from foveanet_ros.runtime.graph import INPUT_RANGES
 
@@ -20,13 +23,17 @@ def export(network: FoveaNet, folder: Path) -> None:
     network.save(folder)
     network = FoveaNet.load(folder)
     stored: dict[int, StoredTensor] = {}
-    for part, module in network.named_children():
+    for part in network.parts:
         places = stored_tensors(folder / f"{part}.safetensors")
-        stored |= {id(tensor): places[key] for key, tensor in weights(module).items()}
+        stored |= {id(tensor): places[key] for key, tensor in weights(network.get_submodule(part)).items()}
+    if network.context_head:
+        transformer, places = network.transformer(), stored_tensors(DINOV2.fetch())
+        for key, tensor in weights(transformer.get_submodule("vit")).items():
+            stored[id(tensor)] = places[key]._replace(file_name=GRAPH_PREFIX + DINOV2.name)
 
     ids = {name: id(tensor) for name, tensor in network.state_dict(prefix="network.", keep_vars=True).items()}
     ranges = input_ranges(network)
-    for name, model in trace_modes(network, partial(graphs, network), modes(network)):
+    for name, model in trace_modes(network, partial(graphs, network), modes(network.manifest)):
         kernels = {node.name: ids.get(node.input[1]) for node in model.graph.node if node.op_type == "Conv"}
         known_ranges = {node: ranges[kernel] for node, kernel in kernels.items() if kernel in ranges}
         model.metadata_props.add(key=INPUT_RANGES, value=json.dumps(known_ranges))
@@ -34,7 +41,9 @@ def export(network: FoveaNet, folder: Path) -> None:
             if ids.get(initializer.name) in stored:
                 _point_at_weight(model, initializer, stored[ids[initializer.name]])
         onnx.save(model, folder / f"{name}.onnx")
-    network.manifest.model_copy(update={"modes": modes(network), "checksums": checksums_of(folder)}).save(folder)
+    network.manifest.model_copy(update={"modes": modes(network.manifest), "checksums": checksums_of(folder)}).save(
+        folder
+    )
 
 
 def _point_at_weight(model: onnx.ModelProto, initializer: onnx.TensorProto, stored: StoredTensor) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from foveanet_ros.frame import Frame, Pixels
 from foveanet_ros.manifest import SemanticClass
-from foveanet_ros.result import IGNORED, Fovea
+from foveanet_ros.result import IGNORED, PAINTED, Fovea
 
 _WHITE = (255, 255, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -24,12 +24,18 @@ def colorize(mask: Pixels, classes: Sequence[SemanticClass]) -> Pixels:
 
 
 def overlay(
-    frame: Frame | Pixels, mask: Pixels, classes: Sequence[SemanticClass], fovea: Fovea | None = None
+    frame: Frame | Pixels,
+    mask: Pixels,
+    classes: Sequence[SemanticClass],
+    fovea: Fovea | None = None,
+    markings: Pixels | None = None,
 ) -> Pixels:
-    """The classes over the frame, with the fovea's outline and a legend."""
+    """The classes over the frame, with the lane markings, the fovea's outline and a legend."""
     frame = frame if isinstance(frame, Frame) else Frame(frame)
     camera = frame.rgb()
     picture = cast(Pixels, cv2.addWeighted(camera, 0.5, colorize(mask, classes), 0.5, 0))
+    if markings is not None:
+        picture[markings >= PAINTED] = _WHITE
     cv2.copyTo(camera, (mask == IGNORED).view(np.uint8), picture)
     if fovea is not None:
         cv2.rectangle(picture, (fovea.x, fovea.y, fovea.width, fovea.height), _WHITE, max(1, frame.width // 480))

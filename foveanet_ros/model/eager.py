@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from foveanet_ros.layout import Layout
-from foveanet_ros.model.graphs import graphs, modes
+from foveanet_ros.model.graphs import graphs
+from foveanet_ros.model.modes import modes
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.model.source import host_tensors, run_steps
 from foveanet_ros.pipeline import steps_for
@@ -23,11 +24,15 @@ class EagerPipeline(nn.Module):
     ) -> None:
         super().__init__()
         self.network = network
-        self.graphs, self.steps = graphs(network, layout), modes(network)[mode].steps
+        pipeline = modes(network.manifest)[mode]
+        self.graphs, self.steps = graphs(network, layout), pipeline.steps
         self.target = "refined" if refine else "mask"
         self.network_type = half or torch.float32
-        for part in (network.fcn, network.enet, network.pen, network.detector):
-            part.to(self.network_type)
+        if pipeline.downloads:
+            network.transformer()
+        for part in network.children():
+            if part is not network.refiners:
+                part.to(self.network_type)
         for name, tensor in host_tensors(layout).items():
             self.register_buffer(name, tensor)
 

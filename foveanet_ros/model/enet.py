@@ -89,11 +89,18 @@ class ENet(nn.Module):
         self.up5, self.stage5 = Up(64, 16), Bottleneck(16)
         self.classify = nn.ConvTranspose2d(16, classes, 2, 2)
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, head: nn.Module | None = None) -> tuple[Tensor, ...]:
+        """The cues of any `head` come last."""
+        logits, features = self.parse(x)
+        return (logits, features[-1]) if head is None else (logits, features[-1], head(features))
+
+    def parse(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The logits, and the encoder's features at strides 4 and 8."""
         initial = self.initial(x)
         x = self.initial_act(torch.cat([initial, F.max_pool2d(x, 2).to(initial.dtype)], 1))
         x, maxima1 = self.down1(x)
-        x, maxima2 = self.down2(self.stage1(x))
+        fine = self.stage1(x)
+        x, maxima2 = self.down2(fine)
         features = self.stage23(x)
         x = self.stage4(self.up4(features, maxima2))
-        return self.classify(self.stage5(self.up5(x, maxima1))), features
+        return self.classify(self.stage5(self.up5(x, maxima1))), [fine, features]

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from foveanet_ros.manifest import Architecture
 from foveanet_ros.model.layers import conv_bn_relu, resize
 
+HEAD_STAGES = 3  # A road head reads the trunk's first stages, so one head serves both branches.
+
 
 def backbone(architecture: Architecture, pretrained: bool = False) -> Any:
     """A timm model that returns its four stages' features, from stride 4 on."""
@@ -69,10 +71,16 @@ class TwoBranchFCN(nn.Module):
         channels = self.trunk.feature_info.channels()
         self.coarse, self.fovea = Decoder(channels, classes), Decoder(channels, classes)
 
-    def parse_frame(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        """Also returns features at stride 8, for the detector and the CRF."""
-        stride16, stride8, stride4 = self.coarse.ladder(self.trunk(image))
-        return self.coarse.classify(stride4), torch.cat([resize(stride16, stride8.shape[-2:]), stride8], 1)
+    def parse_frame(self, image: Tensor, head: nn.Module | None = None) -> tuple[Tensor, ...]:
+        """Also returns features at stride 8, for the detector and the CRF, and then the cues of any `head`."""
+        stages = self.trunk(image)
+        stride16, stride8, stride4 = self.coarse.ladder(stages)
+        outputs = self.coarse.classify(stride4), torch.cat([resize(stride16, stride8.shape[-2:]), stride8], 1)
+        return outputs if head is None else (*outputs, head(stages[:HEAD_STAGES]))
 
     def parse_fovea(self, zoomed: Tensor) -> Tensor:
         return self.fovea(self.fovea_trunk(zoomed))
+
+    def parse_fovea_with_cues(self, zoomed: Tensor, head: nn.Module) -> tuple[Tensor, Tensor]:
+        stages = self.fovea_trunk(zoomed)
+        return self.fovea(stages), head(stages[:HEAD_STAGES])

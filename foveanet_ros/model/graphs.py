@@ -1,16 +1,21 @@
-"""FoveaNet's graphs, as the functions that they are exported from, and the modes that join them."""
+"""FoveaNet's graphs, as the functions that they are exported from."""
 
 from functools import partial
+from typing import Any
 
 from foveanet_ros.layout import Layout
-from foveanet_ros.model import fovea, pixels
+from foveanet_ros.model import context, fovea, obstacles, pixels
 from foveanet_ros.model.detector import best_boxes
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.model.source import GraphSource
-from foveanet_ros.pipeline import CANDIDATE, Pipeline, Step
 
 
 def graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
+    """The modes choose among them. What a head adds to a graph takes that graph's place."""
+    return _paper_graphs(network, layout) | _head_graphs(network, layout)
+
+
+def _paper_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
     fcn, refiners = network.fcn, network.refiners
     return {
         "prepare": GraphSource(partial(pixels.prepare, manifest=network.manifest, layout=layout), ("camera_{}", "{}")),
@@ -28,44 +33,36 @@ def graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
         "plain_crf_accurate": GraphSource(refiners.plain_accurate, ("scores_{}",)),
         "plain_crf_fast": GraphSource(refiners.plain_fast, ("scores_{}",)),
         "mask": GraphSource(partial(pixels.mask, layout=layout), ("camera_{}",)),
+        "baseline_mask": GraphSource(partial(pixels.mask, layout=layout), ("camera_{}",)),
         "confidence": GraphSource(partial(pixels.confidence, layout=layout), ("camera_{}",)),
     }
 
 
-def modes(network: FoveaNet) -> dict[str, Pipeline]:
-    """The most accurate first. `foveanet export` writes them into the manifest, and only there are they read."""
-    look = (
-        Step("prepare", ("frame",), ("picture", "image")),
-        Step("pen", ("image",), ("heat",)),
-        Step("locate", ("heat", "visible", "anchor"), ("window",)),
-    )
-    decide = (
-        Step("locate", ("heat", "visible", "prior"), (CANDIDATE,)),
-        Step("mask", ("scores", "ego"), ("mask",)),
-        Step("confidence", ("scores",), ("confidence",)),
-        Step("mask", ("refined_scores", "ego"), ("refined",)),
-        Step("mask", ("plain_scores", "ego"), ("plain_refined",)),
-    )
-    accurate = (
-        *look,
-        Step("zoom", ("picture", "window"), ("zoomed",)),
-        Step("fovea", ("zoomed",), ("fovea_logits",)),
-        Step("coarse", ("image",), ("coarse_logits", "features"), lane=1),
-        Step("fuse", ("coarse_logits", "fovea_logits", "window"), ("scores",)),
-        Step("detector", ("features",), ("box_logits", "box_sides"), lane=1),
-        Step("boxes", ("box_logits", "box_sides", "visible"), ("boxes",), lane=1),
-        Step("perspective_crf", ("scores", "image", "visible", "features", "heat", "boxes"), ("refined_scores",)),
-        Step("plain_crf_accurate", ("scores", "image", "visible"), ("plain_scores",)),
-        Step("perspective_crf", ("scores", "image", "visible", "features", "depth", "boxes"), ("depth_scores",)),
-        *decide,
-        Step("mask", ("coarse_logits", "ego"), ("coarse_mask",)),
-        Step("mask", ("depth_scores", "ego"), ("depth_refined",)),
-    )
-    fast = (
-        *look,
-        Step("enet", ("image",), ("scores", "features"), lane=1),
-        Step("hierarchy", ("scores", "image", "visible", "features"), ("refined_scores",)),
-        Step("plain_crf_fast", ("scores", "image", "visible"), ("plain_scores",)),
-        *decide,
-    )
-    return {"accurate": Pipeline.of(accurate), "fast": Pipeline.of(fast)}
+def _head_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
+    fcn, manifest = network.fcn, network.manifest
+    setting: dict[str, Any] = {"manifest": manifest, "layout": layout}
+    sources = {}
+    if head := network.fcn_head:
+        sources |= {
+            "coarse": GraphSource(partial(fcn.parse_frame, head=head), ("{}/4", "{}/8", "{}/2"), is_network=True),
+            "fovea": GraphSource(partial(fcn.parse_fovea_with_cues, head=head), ("{}/4", "{}/2"), is_network=True),
+            "enet": GraphSource(partial(network.enet, head=network.enet_head), ("{}", "{}/8", "{}/2"), is_network=True),
+            "fuse_cues": GraphSource(partial(fovea.fuse, layout=layout), ("{}/2",)),
+            "markings": GraphSource(partial(pixels.markings, layout=layout), ("camera_{}",)),
+        }
+    if "obstacles" in manifest.heads:
+        sources |= {
+            "mask": GraphSource(partial(pixels.mask_with_obstacles, **setting), ("camera_{}",)),
+            "confidence": GraphSource(partial(pixels.confidence_with_obstacles, **setting), ("camera_{}",)),
+        }
+        for mode, threshold in obstacles.THRESHOLDS.items():
+            find = partial(obstacles.obstacle_logit, threshold=threshold, **setting)
+            sources[f"obstacles_{mode}"] = GraphSource(find, ("{}/2",))
+    if context_head := network.context_head:
+        sources |= {
+            "context": GraphSource(
+                lambda image: context_head(network.transformer()(image)), (f"{{}}/{context.STRIDE}",), is_network=True
+            ),
+            "add_context": GraphSource(partial(context.add_to_scores, manifest=manifest), ("{}/2",)),
+        }
+    return sources

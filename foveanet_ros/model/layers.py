@@ -27,6 +27,6 @@ def points(rows: Tensor, columns: Tensor) -> Tensor:
     return columns[None, :, None] * (1 - is_y) + rows[:, None, None] * is_y
 
 
-def finite(x: Tensor) -> Tensor:
-    """Zero in place of the infinities and NaNs that an FP16 overflow leaves."""
-    return torch.where(x.abs() < 1e4, x, 0.0)
+def finite(x: Tensor, instead: float = 0.0) -> Tensor:
+    """`instead` in place of the infinities and NaNs that an FP16 overflow leaves."""
+    return torch.where(x.abs() < 1e4, x, instead)

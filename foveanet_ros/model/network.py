@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from foveanet_ros.checksums import check_files
 from foveanet_ros.errors import ModelError
 from foveanet_ros.manifest import Manifest
+from foveanet_ros.model import heads
+from foveanet_ros.model.context import DINOV2, ContextHead, Transformer
 from foveanet_ros.model.detector import Detector
 from foveanet_ros.model.enet import ENet
 from foveanet_ros.model.fcn import TwoBranchFCN
@@ -26,19 +28,30 @@ class FoveaNet(nn.Module):
         if manifest.architecture is None:
             raise ModelError(f"{manifest.name} was imported, so it has no PyTorch form. Train it with its own tools.")
         self.manifest = manifest.model_copy(update={"modes": {}, "checksums": {}})  # Only exporting makes graphs.
-        classes = len(manifest.classes)
+        classes = len(manifest.scored_classes)
         self.fcn = TwoBranchFCN(classes, manifest.architecture, pretrained)
         self.enet = ENet(classes)
         self.pen = PEN(self.fcn.trunk, manifest.architecture, pretrained)
         self.detector = Detector(TwoBranchFCN.FEATURES, max(1, len(manifest.road_users)))
         self.refiners = Refiners(manifest)
+        self.fcn_head = heads.fcn_head(self.fcn.trunk.feature_info.channels()) if manifest.has_cues else None
+        self.enet_head = heads.enet_head() if manifest.has_cues else None
+        self.context_head = ContextHead(classes) if "context" in manifest.heads else None
+        self.parts = [name for name, _ in self.named_children()]
+        self.downloaded = nn.ModuleDict()  # Not ours, so no part: never trained and never saved.
+
+    def transformer(self) -> nn.Module:
+        """Downloaded and loaded on first use."""
+        if "transformer" not in self.downloaded:
+            self.downloaded["transformer"] = Transformer(DINOV2.fetch()).eval()
+        return self.downloaded["transformer"]
 
     @classmethod
     def load(cls, folder: Path) -> "FoveaNet":
         manifest = Manifest.load(folder)
         check_files(folder, {name: known for name, known in manifest.checksums.items() if not name.endswith(".onnx")})
         network = cls(manifest)
-        for name, _ in network.named_children():
+        for name in network.parts:
             network.load_part(name, folder)
         return network.eval()
 
@@ -55,7 +68,7 @@ class FoveaNet(nn.Module):
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, _ in self.named_children():
+        for name in self.parts:
             self.save_part(name, folder)
         self.manifest.save(folder)
 

@@ -6,7 +6,11 @@ from torch import Tensor
 
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import Manifest
+from foveanet_ros.model.heads import ABSENT, MARKING
 from foveanet_ros.model.layers import finite, resize
+
+SURE = 2.0
+MARKING_BIAS = 1.0  # Set on val. Training crops hold less paint than it takes to learn the odds.
 
 
 def prepare(frame: Tensor, manifest: Manifest, layout: Layout) -> tuple[Tensor, Tensor]:
@@ -23,12 +27,54 @@ def prepare(frame: Tensor, manifest: Manifest, layout: Layout) -> tuple[Tensor, 
 
 def mask(scores: Tensor, ego: Tensor, layout: Layout) -> Tensor:
     """Class ids at the camera's size. `ego` is 255 on the car's own body, and 0 elsewhere."""
-    best = _argmax(resize(_content(scores, layout), (layout.decided_height, layout.decided_width)))
-    return torch.maximum(F.interpolate(best, ego.shape[2:]), ego.float()).byte()
+    return _to_camera(_argmax(_decided(scores, layout)), ego)
+
+
+def mask_with_obstacles(scores: Tensor, ego: Tensor, obstacles: Tensor, manifest: Manifest, layout: Layout) -> Tensor:
+    """Obstacles go on last, so no refiner can smooth them away."""
+    best = _argmax(_decided(scores, layout))
+    is_obstacle = _lead(_decided(obstacles, layout), best, manifest) > 0
+    return _to_camera(torch.where(is_obstacle, float(len(manifest.scored_classes)), best), ego)
 
 
 def confidence(scores: Tensor, layout: Layout) -> Tensor:
-    probability = finite(_content(scores, layout)).softmax(1).amax(1, keepdim=True)
+    return _to_bytes(_best_probability(_content(scores, layout)), layout)
+
+
+def confidence_with_obstacles(scores: Tensor, obstacles: Tensor, manifest: Manifest, layout: Layout) -> Tensor:
+    scores = _content(scores, layout)
+    obstacle = _lead(resize(_content(obstacles, layout), scores.shape[2:]), _argmax(scores), manifest).sigmoid()
+    return _to_bytes(torch.where(obstacle > 0.5, obstacle, (1 - obstacle) * _best_probability(scores)), layout)
+
+
+def markings(cues: Tensor, ego: Tensor, layout: Layout) -> Tensor:
+    """The probability of paint, times 255. There is none on the car's own body."""
+    logit = _content(cues[:, MARKING : MARKING + 1], layout)
+    logit = resize(finite(logit, ABSENT) + MARKING_BIAS, ego.shape[2:])
+    return (logit.sigmoid() * (255 - ego.float()) + 0.49).floor().byte()
+
+
+def _lead(obstacles: Tensor, best: Tensor, manifest: Manifest) -> Tensor:
+    """An obstacle's logit against the best class. To displace any but the ground, it must be sure."""
+    lead = obstacles - SURE
+    for class_id in manifest.ground:
+        lead = torch.where((best - class_id).abs() < 0.5, obstacles, lead)
+    return lead
+
+
+def _best_probability(scores: Tensor) -> Tensor:
+    return finite(scores).softmax(1).amax(1, keepdim=True)
+
+
+def _decided(scores: Tensor, layout: Layout) -> Tensor:
+    return resize(_content(scores, layout), (layout.decided_height, layout.decided_width))
+
+
+def _to_camera(best: Tensor, ego: Tensor) -> Tensor:
+    return torch.maximum(F.interpolate(best, ego.shape[2:]), ego.float()).byte()
+
+
+def _to_bytes(probability: Tensor, layout: Layout) -> Tensor:
     return (resize(probability, (layout.camera_height, layout.camera_width)) * 255 + 0.49).floor().byte()
 
 

@@ -126,6 +126,6 @@ def _mix(x: Tensor, matrix: Tensor) -> Tensor:
 class Refiners(nn.Module):
     def __init__(self, manifest: Manifest) -> None:
         super().__init__()
-        thin = [kind.thin for kind in manifest.classes]
+        thin = [kind.thin for kind in manifest.scored_classes]
         self.perspective, self.hierarchy = PerspectiveCRF(thin), HierarchicalInference(manifest.class_groups, thin)
         self.plain_accurate, self.plain_fast = PlainCRF(len(thin)), PlainCRF(len(thin))

@@ -14,6 +14,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
+from foveanet_ros.downloads import GRAPH_PREFIX, download_folder
 from foveanet_ros.errors import ModelError
 from foveanet_ros.layout import Layout
 from foveanet_ros.settings import Precision
@@ -45,8 +46,9 @@ class Graph:
                 for tensor in model.graph.initializer
                 if uses_external_data(tensor)
             }
-            sizes = {file: self._file(file).stat().st_size for file in {at.location for at in self._weights.values()}}
-            for at in self._weights.values():
+            own = [at for at in self._weights.values() if not at.location.startswith(GRAPH_PREFIX)]
+            sizes = {file: self._file(file).stat().st_size for file in {at.location for at in own}}
+            for at in own:
                 if (at.offset or 0) + (at.length or 0) > sizes[at.location]:
                     raise ValueError(f"{at.location} is cut short")
             if not model.graph.output:
@@ -91,6 +93,8 @@ class Graph:
 
     def check_weights(self) -> None:
         """For weights without a checksum: garbage soon holds a NaN, and a failed copy leaves zeros."""
+        if any(at.location.startswith(GRAPH_PREFIX) for at in self._weights.values()):
+            return  # A download has its own checksum, and may not be here yet.
         for tensor in self.with_weights().graph.initializer:
             if tensor.name in self._weights:
                 values = onnx.numpy_helper.to_array(tensor)
@@ -113,7 +117,8 @@ class Graph:
         return np.fromfile(self._file(at.location), np.uint8, at.length or -1, offset=at.offset or 0).tobytes()
 
     def _file(self, location: str) -> Path:
-        return self.path.parent / Path(location).name
+        folder = download_folder() if location.startswith(GRAPH_PREFIX) else self.path.parent
+        return folder / Path(location).name
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,9 @@ def label(teacher: Teacher, frames: Iterable[Unlabelled], folder: Path, worker: 
     """Writes `folder`'s train split, and returns how many frames it has."""
     manifest = teacher.description.manifest
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "classes.txt").write_text("".join(f"{entry.name}\n" for entry in manifest.classes), encoding="utf-8")
+    (folder / "classes.txt").write_text(
+        "".join(f"{entry.name}\n" for entry in manifest.scored_classes), encoding="utf-8"
+    )
     answers = _answers(teacher, frames, worker)
     written = _ahead(lambda answer: _write(*answer, folder / "train", manifest.road_users), answers)
     return sum(1 for _ in tqdm(written, "labelling", unit=" frames", leave=False, disable=None))

@@ -43,7 +43,7 @@ class ParsingStage(TrainingStage):
         return parsing_loss(enlarge(logits.float(), *crops.shape[2:]), truth, self.plan.jaccard)
 
     def validate(self) -> Figures:
-        figures, count = {}, len(self.network.manifest.classes)
+        figures, count = {}, len(self.recipe.classes)
         for name, frames in self.val.items():
             if not frames.dataset.has_labels:
                 continue
@@ -55,7 +55,7 @@ class ParsingStage(TrainingStage):
                 confusion += pairs.flatten().bincount(minlength=confusion.numel()).view_as(confusion)
             iou = 100 * class_iou(confusion[1:].double().cpu())
             figures[f"{name} mIoU"] = iou.nanmean().item()
-            for entry, value in zip(self.network.manifest.classes, iou.tolist(), strict=True):
+            for entry, value in zip(self.recipe.classes, iou.tolist(), strict=True):
                 figures[f"{name} IoU/{entry.name}"] = value
         return figures
 

@@ -9,13 +9,14 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, Positiv
 from foveanet_ros.datasets.classes import CLASS_LISTS, DataError
 from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.errors import describe
-from foveanet_ros.manifest import Architecture, Manifest, SemanticClass
+from foveanet_ros.manifest import OBSTACLE, Architecture, Head, Manifest, SemanticClass
 from foveanet_ros.records import Strict
 from foveanet_ros.resources import resource
 
-Part = Literal["teacher", "enet", "fcn", "pen", "detector", "refiners"]
+Part = Literal["teacher", "enet", "fcn", "pen", "detector", "refiners", "fcn_head", "enet_head", "context_head"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 CropSide = Annotated[int, Field(ge=64, le=4096, multiple_of=8)]
+_HEADS_OF = {"fcn_head": {"obstacles", "markings"}, "enet_head": {"obstacles", "markings"}, "context_head": {"context"}}
 
 
 class Source(Strict):
@@ -55,6 +56,7 @@ class StageSettings(Strict):
     jaccard: NonNegativeFloat = 1.0  # Weight of the Jaccard loss beside cross-entropy.
     prior: NonNegativeFloat = 1.0  # Equation 1's δ.
     baseline: bool = False  # For the refiners: tune the plain CRFs instead, on the val splits.
+    examples: PositiveInt = 1000  # For a head: the scenes whose features are cached. `crop` is cut from those.
 
     optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
     rate: PositiveFloat = 1e-3
@@ -92,6 +94,7 @@ class Recipe(Strict):
         default=Manifest.model_fields["working_sizes"].default, min_length=1
     )
     hierarchy: tuple[tuple[str, ...], ...] = ()
+    heads: tuple[Head, ...] = ()  # `obstacles` adds a class after `classes`.
     teacher: Teaching = Teaching()
     # `shipped`, a model folder or a run; `pretrained` for timm's backbones; or `random`.
     start_from: str = "pretrained"
@@ -123,11 +126,15 @@ class Recipe(Strict):
     def _is_consistent(self) -> "Recipe":
         if len({entry.name for entry in self.classes}) < len(self.classes):
             raise ValueError("two classes have the same name")
+        if "obstacles" in self.heads and any(entry.name == OBSTACLE.name for entry in self.classes):
+            raise ValueError(f"the obstacles head adds the class {OBSTACLE.name!r}, so leave it out of `classes`")
         for name, plan in self.stages.items():
             if unknown := plan.data.keys() - self.data.keys():
                 raise ValueError(f"stage {name} uses {', '.join(sorted(unknown))}, which `data` does not list")
             if not any(self.data[source].train for source in plan.data):
                 raise ValueError(f"none of stage {name}'s data sets has a `train` split")
+            if plan.part in _HEADS_OF and not _HEADS_OF[plan.part].intersection(self.heads):
+                raise ValueError(f"stage {name} needs {' or '.join(sorted(_HEADS_OF[plan.part]))} in `heads`")
         return self
 
     @classmethod
@@ -141,8 +148,11 @@ class Recipe(Strict):
             raise DataError(f"{path} is not a valid recipe. {cause}") from None
 
     def manifest(self) -> Manifest:
-        shared = {"name", "terms", "classes", "architecture", "working_sizes", "hierarchy"}
-        return Manifest(**self.model_dump(include=shared))
+        shared = {"name", "terms", "classes", "architecture", "working_sizes", "hierarchy", "heads"}
+        fields = self.model_dump(include=shared)
+        if "obstacles" in self.heads:
+            fields["classes"] = (*self.classes, OBSTACLE)
+        return Manifest(**fields)
 
 
 class _Loader(yaml.SafeLoader):

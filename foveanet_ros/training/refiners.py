@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from foveanet_ros.model.eager import EagerPipeline
-from foveanet_ros.model.graphs import modes
 from foveanet_ros.model.layers import resize
+from foveanet_ros.model.modes import modes
 from foveanet_ros.runtime.processor import processor
 from foveanet_ros.training.augment import vary
 from foveanet_ros.training.crops import Crop, cut, pick
@@ -28,11 +28,11 @@ class RefinersStage(TrainingStage):
 
     def prepare(self) -> nn.Module:
         self.network.eval()
-        self.modes = list(modes(self.network))
+        self.modes = [mode for mode in modes(self.network.manifest) if mode != "robust"]  # It has no CRF of its own.
         # The frozen networks are most of a step's time, and in the node they run in half precision too.
         has_bf16 = self.worker.mixed_precision if self.worker.device.type == "cuda" else processor()[1]
         self.half = torch.bfloat16 if has_bf16 and self.recipe.mixed_precision else None
-        self.classes = torch.arange(1, len(self.network.manifest.classes) + 1, device=self.worker.device)
+        self.classes = torch.arange(1, len(self.recipe.classes) + 1, device=self.worker.device)
         splits, self.methods = (self.val, _PLAIN) if self.plan.baseline else (self.train, _REFINED)
         labelled = {name: frames for name, frames in splits.items() if frames.dataset.has_labels}
         self.splits, self.shares = list(labelled.values()), np.array([self.plan.data[name] for name in labelled])

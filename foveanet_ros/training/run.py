@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -15,7 +16,7 @@ from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.errors import FoveaNetError, describe
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.model_files import model_files
-from foveanet_ros.own_files import is_empty
+from foveanet_ros.own_files import STATE, is_empty
 from foveanet_ros.records import Strict
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.loop import Loop
@@ -34,6 +35,9 @@ STAGES = {
     "pen": "perspective.PENStage",
     "detector": "detection.DetectorStage",
     "refiners": "refiners.RefinersStage",
+    "fcn_head": "heads.FCNHeadStage",
+    "enet_head": "heads.ENetHeadStage",
+    "context_head": "heads.ContextHeadStage",
 }
 
 
@@ -80,7 +84,8 @@ def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) 
             train, val = ({key: split[key] for key in plan.data if key in split} for split in splits)
             torch.manual_seed(recipe.seed)
             try:
-                _run_stage(name, _stage_type(plan)(network, recipe, plan, train, val, worker), record, folder)
+                stage = _stage_type(plan)(network, recipe, plan, train, val, worker, _scratch(folder, name))
+                _run_stage(name, stage, record, folder)
             except torch.cuda.OutOfMemoryError:
                 raise FoveaNetError(
                     f"Stage {name} ran out of GPU memory. Lower its `batch` or `crop`, or `cache_gigabytes`."
@@ -121,6 +126,7 @@ def _run_stage(name: str, stage: TrainingStage, record: Record, folder: Path) ->
         )
         record.save(folder)
         model_files(folder).remove([loop.checkpoint.name])
+        shutil.rmtree(stage.scratch, ignore_errors=True)
 
 
 def _report(title: str, figures: Figures) -> Figures:
@@ -160,7 +166,11 @@ def _open_record(recipe: Recipe, folder: Path) -> Record:
 
 
 def _is_paused(folder: Path, name: str) -> bool:
-    return (folder / f"{name}.checkpoint").exists()
+    return (folder / f"{name}.checkpoint").exists() or _scratch(folder, name).exists()
+
+
+def _scratch(folder: Path, name: str) -> Path:
+    return folder / STATE / f"{name}.cache"
 
 
 def _check_data(
@@ -178,6 +188,9 @@ def _check_data(
         for dataset in (datasets[name, "train"] for name in plan.data if (name, "train") in datasets):
             if not (dataset.has_labels or (dataset.has_boxes and plan.part in ("pen", "detector"))):
                 raise DataError(f"Stage {stage} needs labels, and {dataset.name} has none. See `foveanet label`.")
+        painted = any(datasets[name, "train"].has_markings for name in plan.data if (name, "train") in datasets)
+        if plan.part in ("fcn_head", "enet_head") and "markings" in recipe.heads and not painted:
+            raise DataError(f"Stage {stage} needs a data set with markings. Add one, or take `markings` from `heads`.")
         val = [datasets[name, "val"] for name in plan.data if (name, "val") in datasets]
         if plan.baseline and not any(dataset.has_labels for dataset in val):
             raise DataError(f"Stage {stage} tunes on val, and none of its data sets has a val split with labels.")

@@ -26,7 +26,8 @@ Figures = dict[str, float]
 class TrainingStage(ABC):
     """Trains `learner`, by default the plan's part of the network. The rest of the network is frozen.
 
-    `train` and `val` hold the splits of the plan's data sets, under their names in the recipe.
+    `train` and `val` hold the splits of the plan's data sets, under their names in the recipe. The folder
+    `scratch` is the stage's to make and fill, and lasts until the stage has finished.
     """
 
     def __init__(
@@ -37,9 +38,11 @@ class TrainingStage(ABC):
         train: Mapping[str, Frames],
         val: Mapping[str, Frames],
         worker: Worker,
+        scratch: Path,
     ) -> None:
         self.network, self.recipe, self.plan, self.worker = network, recipe, plan, worker
         self.train, self.val = train, val
+        self.scratch = scratch
         self.view = View(network.manifest, worker.device)
         self.learner = self.prepare()
 

@@ -1,7 +1,7 @@
 """The weights that a run starts from."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.training.recipe import Recipe
 
 logger = logging.getLogger(__name__)
+
+_NETWORK_UNDER = {"fcn_head": "fcn", "enet_head": "enet"}
 
 
 @contextmanager
@@ -29,7 +31,9 @@ def starting_network(recipe: Recipe) -> FoveaNet:
         start = f"timm's pretrained {backbone}" if pretrained else "random weights"
         manifest = manifest.model_copy(update={"origin": (_origin(recipe, start),)})
         with from_timm(backbone, "Name a model with stages at strides 4 to 32, like resnet34."):
-            return FoveaNet(manifest, pretrained)
+            network = FoveaNet(manifest, pretrained)
+        _check_heads(recipe, network, inherited=())
+        return network
     folder = model_folder(None if recipe.start_from == "shipped" else Path(recipe.start_from))
     donor = FoveaNet.load(folder)
     if donor.manifest.architecture != manifest.architecture:
@@ -44,8 +48,26 @@ def starting_network(recipe: Recipe) -> FoveaNet:
         given = {key: value for key, value in given.items() if not _depends_on_classes(key)}
     elif donor.manifest.class_groups != manifest.class_groups:
         given = {key: value for key, value in given.items() if not key.startswith("refiners.")}
+    given = {key: value for key, value in given.items() if key in own}
+    if dropped := [head for head in donor.manifest.heads if head not in manifest.heads]:
+        logger.info("The recipe's `heads` leaves out %s, which %s has.", ", ".join(dropped), donor.manifest.name)
+    inherited = [part for part in donor.parts if all(key in given for key in own if key.startswith(f"{part}."))]
+    if not {"markings"}.intersection(manifest.heads) <= set(donor.manifest.heads):
+        inherited = [part for part in inherited if part not in _NETWORK_UNDER]
+    _check_heads(recipe, network, inherited)
     network.load_state_dict(own | given)
     return network
+
+
+def _check_heads(recipe: Recipe, network: FoveaNet, inherited: Collection[str]) -> None:
+    """A head that never learned, or learned on other features, would stop a vehicle at random."""
+    trained = [plan.part for plan in recipe.stages.values()]
+    for head in (part for part in network.parts if part.endswith("_head")):
+        last = next((part for part in reversed(trained) if part in (head, _NETWORK_UNDER.get(head))), None)
+        if last is None and head not in inherited:
+            raise DataError(f"{recipe.start_from} has no {head} for these classes and heads. Add that stage.")
+        if last not in (None, head):
+            raise DataError(f"The recipe trains {last}, whose features {head} reads. Add a stage {head} after it.")
 
 
 def _origin(recipe: Recipe, start: str) -> str:
@@ -53,8 +75,8 @@ def _origin(recipe: Recipe, start: str) -> str:
 
 
 def _meaning(manifest: Manifest) -> list[tuple[str, bool]]:
-    return [(entry.name, entry.road_user) for entry in manifest.classes]
+    return [(entry.name, entry.road_user) for entry in manifest.scored_classes]
 
 
 def _depends_on_classes(key: str) -> bool:
-    return key.startswith("refiners.") or (".classify." in key and not key.startswith("pen."))
+    return key.startswith("refiners.") or (".classify." in key and not key.startswith(("pen.", *_NETWORK_UNDER)))

@@ -41,7 +41,7 @@ class Teacher(nn.Module):
         self.taps = [depth * quarter // 4 - 1 for quarter in (1, 2, 3, 4)]
         self.reduce = conv_bn_relu(4 * transformer.embed_dim, 256, 1)
         self.blend = nn.ModuleList([conv_bn_relu(256 + coarse, 128, 3), conv_bn_relu(128 + fine, 64, 3)])
-        self.classify = nn.Conv2d(64, len(description.manifest.classes), 1)
+        self.classify = nn.Conv2d(64, len(description.manifest.scored_classes), 1)
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits at stride 4."""
