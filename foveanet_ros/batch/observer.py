@@ -53,9 +53,7 @@ class Observer:
             for camera in recording.cameras
         }
         self._checks = {camera: PictureCheck(request.ego_mask) for camera in recording.cameras}
-        self._lidar, self.lidar_problem = (
-            _find_lidar(self._types, request.lidar) if POINTS in self._topics else ("", "")
-        )
+        self._lidar, self.lidar_problem = find_lidar(self._types, request.lidar) if POINTS in self._topics else ("", "")
         self._infos: dict[str, CameraModel] = {}
         self._coming: deque[Message] = deque()  # Calibrations and clouds that were read ahead.
         self._read_until = -1
@@ -136,7 +134,7 @@ class Observer:
         return ObservedFrame(stamped, observation, check.can_see(PATIENCE), clouds)
 
 
-def _find_lidar(types: dict[str, str], chosen: str) -> tuple[str, str]:
+def find_lidar(types: dict[str, str], chosen: str = "") -> tuple[str, str]:
     """Its topic, or else the problem."""
     clouds = [topic for topic, name in types.items() if name == POINT_CLOUD and not topic.startswith("/foveanet/")]
     found = [topic for topic in clouds if not chosen or topic.strip("/") == chosen.strip("/")]

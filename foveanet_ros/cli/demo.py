@@ -1,4 +1,4 @@
-"""Runs the node over ROS 2 on a recording, writes its overlay as a video, and says how fast it was."""
+"""Runs the node over ROS 2 on a recording, writes its overlay and costmap as a video, and says how fast it was."""
 
 import argparse
 import itertools
@@ -9,27 +9,36 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
+from nav_msgs.msg import OccupancyGrid
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 from tqdm import tqdm
 
-from foveanet_ros import sample
 from foveanet_ros.cli.options import add_settings, read_settings
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.ground.costmap import Costmap
+from foveanet_ros.ground.picture import beside
+from foveanet_ros.ground.settings import GroundSettings
 from foveanet_ros.media.encodings import decode_image
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.media.recording import Recording
 from foveanet_ros.media.video_writer import VideoWriter
+from foveanet_ros.observation import SECOND, stamp_of
 from foveanet_ros.replay import setup
 from foveanet_ros.replay.lockstep import Lockstep, spin_until
 from foveanet_ros.replay.player import Player, running_node
 from foveanet_ros.ros.dds import loopback_environment
+from foveanet_ros.sample.bag import write_bag
+
+COSTMAP_DELAY = 0.5  # Seconds. The node sends it before the overlay, but none until it has the calibration.
 
 
 def main() -> int:
@@ -89,12 +98,16 @@ def _record(node: Node, player: Player, recording: Recording, video: Path) -> No
     (camera,), (total,) = setup.node_cameras(recording), recording.cameras.values()
     overlays: list[Image] = []
     node.create_subscription(Image, f"/foveanet/{camera}/overlay", overlays.append, 10)
+    grids: list[OccupancyGrid] = []
+    if shows_costmap := setup.gives_costmap(recording):
+        node.create_subscription(OccupancyGrid, "/foveanet/costmap", grids.append, 10)
     lockstep = Lockstep(node, player.cameras, setup.PATIENCE)
     timings = []
     with VideoWriter(video) as writer, suppress(KeyboardInterrupt):
         for cue in tqdm(player.play(lockstep=lockstep), total=total, unit="frame", disable=None, leave=False):
             spin_until(node, lambda: overlays, "the overlay", setup.PATIENCE)
-            writer.write(decode_image(overlays.pop(0)).rgb(), cue.time)
+            picture = decode_image(overlays.pop(0)).rgb()
+            writer.write(beside(picture, _take_costmap(node, grids, cue.stamp)) if shows_costmap else picture, cue.time)
             timings.append((lockstep.latency, lockstep.info.seconds))
             info = lockstep.info
     if not timings:
@@ -109,6 +122,18 @@ def _record(node: Node, player: Player, recording: Recording, video: Path) -> No
     print(f"Overlay video: {video}")
 
 
+def _take_costmap(node: Node, grids: list[OccupancyGrid], stamp: Any) -> Costmap:
+    give_up = time.monotonic() + COSTMAP_DELAY
+
+    def has_come() -> bool:
+        return bool(grids) and stamp_of(grids[-1].header) == stamp.sec * SECOND + stamp.nanosec
+
+    spin_until(node, lambda: has_come() or time.monotonic() > give_up, "the costmap")
+    costmap = Costmap.from_message(grids[-1]) if has_come() else Costmap.unknown(GroundSettings())
+    grids.clear()
+    return costmap
+
+
 def _one_camera(path: Path, topics: list[str]) -> Recording:
     recording = open_recording(path, topics)
     first, *others = recording.cameras
@@ -119,8 +144,7 @@ def _one_camera(path: Path, topics: list[str]) -> Recording:
 
 def _sample_drive(folder: Path) -> Recording:
     print("Rendering the sample drive.")
-    sample.write_drive(folder)
-    return open_recording(folder, frame_rate=sample.FRAME_RATE)
+    return open_recording(write_bag(folder))
 
 
 def _unused_video(folder: Path) -> Path:

@@ -28,6 +28,11 @@ class Costmap:
     def unknown(cls, settings: GroundSettings) -> "Costmap":
         return cls(np.full((settings.cells, settings.cells), UNKNOWN, np.int8), settings.resolution)
 
+    @classmethod
+    def from_message(cls, grid: Any) -> "Costmap":
+        """From an `OccupancyGrid` that the node or `segment` made."""
+        return cls(np.array(grid.data, np.int8).reshape(grid.info.height, grid.info.width), grid.info.resolution)
+
     @property
     def corner(self) -> float:
         """The x, and the y, at which the first cell begins."""

@@ -12,13 +12,13 @@ from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.codecs.messages import header_of, is_video
 from foveanet_ros.media.encodings import decode
 from foveanet_ros.media.recording import SECOND, Recording, StampedFrame, Unreadable
-from foveanet_ros.replay.setup import NODE_READS
+from foveanet_ros.replay.setup import NODE_READS, lidar_topic
 from foveanet_ros.ros.messages import is_installed, make
 from foveanet_ros.topics import CAMERA_INFO, IMAGE, header_message, image_fields
 
 logger = logging.getLogger(__name__)
 
-# Nothing else of a bag is played: on a vehicle, its other topics may be commands.
+# Nothing else of a bag is played but its lidar: on a vehicle, its other topics may be commands.
 _COMPANIONS = (CAMERA_INFO, "tf2_msgs/msg/TFMessage")
 
 
@@ -79,6 +79,8 @@ class Cues:
 
 
 def _companions(bag: Bag) -> Iterator[str]:
+    if lidar := lidar_topic(bag):
+        yield lidar
     for topic, type_name in bag.topics.items():
         if type_name in _COMPANIONS and not topic.startswith("/foveanet/"):
             if is_installed(type_name):

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from foveanet_ros.media.inputs import open_recording
+from foveanet_ros.sample.bag import write_bag
 
 DEMO = (sys.executable, "-m", "foveanet_ros.cli.demo", "--no-rviz", "--backend", "cpu")
 pytestmark = pytest.mark.skipif(not shutil.which("foveanet_node"), reason="needs the built package: run scripts/test")
@@ -23,6 +24,14 @@ def test_it_writes_an_overlay_of_every_frame_beside_an_older_one(folder, tiny_mo
     for overlay, camera in zip(overlays, cameras, strict=True):
         assert overlay.time == camera.time
         assert np.abs(overlay.frame.rgb().astype(int) - camera.frame.rgb()).mean() > 10
+
+
+def test_a_bag_with_a_mount_gets_the_costmap_beside_the_overlay(tiny_model, tmp_path, start):
+    drive = write_bag(tmp_path / "drive", 3, 320, 240)
+    assert start(*DEMO, drive, "--model", tiny_model, "--mode", "fast", "--output", tmp_path).finish() == 0
+    *_, last = open_recording(tmp_path / "overlay.mp4").frames()
+    costmap = last.frame.rgb()[:, 320:]
+    assert costmap.shape == (240, 180, 3) and (costmap > 200).all(axis=2).mean() > 0.05  # Road is light.
 
 
 def test_it_ends_when_the_node_cannot_start(folder, start):

@@ -8,6 +8,7 @@ from foveanet_ros.media.bags.message import make
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.replay import setup
 from foveanet_ros.resources import resource
+from foveanet_ros.sample import bag as sample_bag
 from foveanet_ros.topics import IMAGE, TOPICS
 
 
@@ -36,6 +37,16 @@ def test_the_node_and_rviz_are_turned_to_a_bags_own_topics_and_frame(write_bag, 
     fixed_frame, topics = shown_topics(setup.write_rviz_config(bag, tmp_path))
     assert fixed_frame == "optical"
     assert (topics["Camera"], topics["Mask"]) == ("/foveanet/front/image", "/foveanet/front/color")
+
+
+def test_rviz_shows_the_ground_for_a_bag_with_a_mount(tmp_path):
+    drive = open_recording(sample_bag.write_bag(tmp_path / "drive", 1, 160, 120))
+    fixed_frame, topics = shown_topics(setup.write_rviz_config(drive, tmp_path))
+    assert fixed_frame == "base_link"
+    assert {"/foveanet/costmap", "/foveanet/points", "/foveanet/camera/scan", "/foveanet/camera/overlay"} <= set(
+        topics.values()
+    )
+    assert setup.node_parameters(drive, frame_by_frame=False)["lidar_topic"] == sample_bag.LIDAR_TOPIC
 
 
 def test_the_node_finds_no_fault_with_a_player_that_starts_late_on_an_older_bag(write_bag, frames, start_node, probe):
