@@ -51,28 +51,38 @@ def free_space(
         unknown = things | (grid.sample(confidence) < round(255 * settings.min_confidence))
     costs = np.maximum(seen, unknown.view(np.uint8) * np.uint8(DOUBTFUL))
 
+    under, bodies = _vehicles(grid, seen, things, settings.clearance)
+    occupied = Samples(*np.concatenate([_feet(grid, seen, things), bodies], axis=1))
+    costs[under] = DOUBTFUL
+    costs[occupied] = LETHAL
+    return FreeSpace(costs, occupied, under)
+
+
+def _feet(grid: PolarGrid, seen: Pixels, things: NDArray[np.bool_]) -> Samples:
+    """Where things meet the ground. A person's arm only seems to, far behind the person."""
     feet = _starts(things)
     feet = feet.where((feet.columns < grid.near_columns) & ~_on_an_edge(grid, things, feet, RAGGED_EDGE))
     is_person = seen[feet] == PERSON
     people, raised = feet.where(is_person), np.zeros_like(is_person)
-    raised[is_person] = grid.distances[people.columns] > _nearest_beside(grid, people, TO_A_FOOT) + OVERHANG
-    feet = feet.where(~raised)
+    nearest = _nearest_beside(grid, people, TO_A_FOOT).min(axis=0)
+    raised[is_person] = grid.distances[people.columns] > nearest + OVERHANG
+    return feet.where(~raised)
 
-    vehicles = _starts(seen == VEHICLE)
-    apparent = grid.distances[vehicles.columns]
-    by_clearance = apparent * max(1 - settings.clearance / grid.height, 0)
-    by_wheels = _nearest_beside(grid, vehicles, TO_A_WHEEL) - OVERHANG
-    fronts = np.maximum(by_clearance, by_wheels)
-    under = _stretches(grid, fronts, vehicles)
-    under = under.where(seen[under] < LETHAL)
-    solid = ~_on_an_edge(grid, things, vehicles, 2 * OVERHANG)
-    bodies = _stretches(grid, np.maximum(fronts, apparent - OVERHANG)[solid], vehicles.where(solid))
-    bodies = bodies.where(seen[bodies] <= LETHAL)
 
-    occupied = Samples(*np.concatenate([feet, bodies], axis=1))
-    costs[under] = DOUBTFUL
-    costs[occupied] = LETHAL
-    return FreeSpace(costs, occupied, under)
+def _vehicles(grid: PolarGrid, seen: Pixels, things: NDArray[np.bool_], clearance: float) -> tuple[Samples, Samples]:
+    """The ground that may be under a vehicle, and the part of it that very likely is."""
+    starts = _starts(seen == VEHICLE)
+    apparent = grid.distances[starts.columns]
+    wheels = _nearest_beside(grid, starts, TO_A_WHEEL)
+    fronts = np.maximum(apparent * max(1 - clearance / grid.height, 0), wheels.min(axis=0) - OVERHANG)
+    under = _stretches(grid, fronts, starts)
+
+    # A body is just before where it appears, and between wheels on both sides.
+    axles = wheels.max(axis=0)
+    likely = np.minimum(apparent - OVERHANG, np.where(axles >= fronts, axles, np.inf))
+    solid = ~_on_an_edge(grid, things, starts, 2 * OVERHANG)
+    bodies = _stretches(grid, np.maximum(fronts, likely)[solid], starts.where(solid))
+    return under.where(seen[under] < LETHAL), bodies.where(seen[bodies] <= LETHAL)
 
 
 def _starts(where: NDArray[np.bool_]) -> Samples:
@@ -90,16 +100,18 @@ def _on_an_edge(grid: PolarGrid, things: NDArray[np.bool_], starts: Samples, met
 
 
 def _nearest_beside(grid: PolarGrid, samples: Samples, metres: float) -> NDArray[Any]:
-    """For each sample, the distance of the nearest one that lies within `metres` of its bearing."""
+    """For each sample, the distance of the nearest within `metres` of its bearing: a row for each side."""
     distances = grid.distances[samples.columns]
     if not len(distances):
-        return distances
+        return np.empty((2, 0))
     # Bearings are taken in groups, which is quicker and errs on the safe side.
     groups, firsts = np.unique(samples.rows // _GROUP, return_index=True)
     nearest = np.minimum.reduceat(distances, firsts)
     spans = np.ceil(np.minimum(metres / nearest, np.pi / 2) / (_GROUP * grid.bearing_step))
-    beside = np.where(np.abs(groups[:, None] - groups) <= spans, nearest, np.inf).min(axis=1)
-    return beside[np.searchsorted(groups, samples.rows // _GROUP)]
+    offsets = groups[:, None] - groups
+    beside = np.where(np.abs(offsets) <= spans, nearest, np.inf)
+    sides = [beside.min(axis=1, where=side, initial=np.inf) for side in (offsets >= 0, offsets <= 0)]
+    return np.array(sides)[:, np.searchsorted(groups, samples.rows // _GROUP)]
 
 
 def _stretches(grid: PolarGrid, distances: NDArray[Any], ends: Samples) -> Samples:

@@ -75,7 +75,7 @@ def has_screen(environment: Mapping[str, str]) -> bool:
 
 
 def write_rviz_config(recording: Recording, folder: Path) -> Path:
-    """The shipped config, turned to the first camera. Without a mount its own frame is the fixed one, and needs no TF."""
+    """The shipped config, turned to the first camera. Without a mount its frame is the fixed one, and needs no TF."""
     name, source = next(iter(node_cameras(recording))), next(iter(recording.cameras))
     config = _shipped("foveanet.rviz")
     manager = config["Visualization Manager"]

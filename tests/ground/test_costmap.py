@@ -79,7 +79,7 @@ def test_the_road_under_a_vehicle_is_not_free_but_the_road_up_to_it_is(scene, he
     view = scene(*car(distance)).view(PINHOLE, Pose.mount(height))
     x, y = np.meshgrid(np.arange(distance + 0.1, distance + 4, 0.2), np.arange(-0.7, 0.8, 0.2))
     assert np.isin(at(view.costmap, x, y), (-1, 100)).all()
-    assert (at(view.costmap, x, y) == 100).any()
+    assert (at(view.costmap, x, y) == 100).any(axis=1).mean() > 0.7  # Across its width, not only at the wheels.
     assert at(view.costmap, distance - 0.7, 0.1) == 0
     assert distance - 0.7 < ranges_towards(view.scan, 0)[0] <= distance + 0.1
 
