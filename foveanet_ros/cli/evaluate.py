@@ -6,7 +6,7 @@ from pathlib import Path
 
 from foveanet_ros.cli import evaluate_ground
 from foveanet_ros.cli.numbers import count
-from foveanet_ros.cli.options import add_settings, read_settings
+from foveanet_ros.cli.options import add_rename, add_settings, read_settings
 from foveanet_ros.datasets.objects import SMALL_HEIGHT
 from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.errors import FoveaNetError
@@ -24,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "data",
         type=Path,
-        help="CamVid, Cityscapes, KITTI, or a folder with SPLIT/images and SPLIT/masks or SPLIT/boxes. "
-        "Or a bag or a KITTI raw drive, with a lidar.",
+        help="A folder of images and their labels, as a labelling tool or a public data set has them.",
     )
-    add("--split", default="val", help="The part of the data set to score. (default: %(default)s)")
+    add("--split", help="The part of the data set to score. (default: val, or else all of it)")
+    add_rename(parser)
     add("--output", type=Path, metavar="DIR", help="Write scores.json and report.html here, replacing earlier ones.")
     add("--ablation", action="store_true", help="Score every row of both papers' tables.")
     add(
@@ -59,7 +59,13 @@ def run(arguments: argparse.Namespace) -> int:
         classes = segmenter.manifest.classes
         scores, failures = evaluate(
             segmenter,
-            DataSet(arguments.data.resolve(), arguments.split, classes, box_classes=arguments.box_classes),
+            DataSet(
+                arguments.data.resolve(),
+                arguments.split,
+                classes,
+                rename=dict(arguments.rename),
+                box_classes=arguments.box_classes,
+            ),
             ablation=arguments.ablation,
             depth_folder=arguments.depth,
             limit=arguments.limit,

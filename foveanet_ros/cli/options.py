@@ -28,6 +28,19 @@ def read_settings(arguments: argparse.Namespace) -> Settings:
     return Settings(**{name: value for name, value in given.items() if value is not None})
 
 
+def add_rename(parser: argparse.ArgumentParser) -> None:
+    """`dict(arguments.rename)` is what `DataSet` takes."""
+    text = "Read the labels' class OLD as the model's NEW, or ignore it if NEW is null. Repeatable."
+    parser.add_argument("--rename", type=_renaming, action="append", default=[], metavar="OLD=NEW", help=text)
+
+
+def _renaming(text: str) -> tuple[str, str | None]:
+    old, _, new = map(str.strip, text.rpartition("="))
+    if not old or not new:
+        raise argparse.ArgumentTypeError(f"{text!r} is not two names, such as lorry=vehicle")
+    return old, None if new == "null" else new
+
+
 def camera_size(text: str) -> tuple[int, int]:
     """An argparse type: `1920x1080` gives the width and the height."""
     if not (match := re.fullmatch(r"(\d+)[xX×](\d+)", text)):

@@ -1,8 +1,10 @@
-"""A network's classes, from a well-known list or from the user's file."""
+"""A list of classes, as people and labelling tools write it. Data sets and `foveanet import` share it."""
 
 import colorsys
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,68 +15,140 @@ from foveanet_ros.datasets.classes import CAMVID, CITYSCAPES, CLASS_LISTS, VOID,
 from foveanet_ros.errors import describe
 from foveanet_ros.manifest import SemanticClass
 
+Fields = dict[str, Any]  # Some of those of a `SemanticClass`, and always its name.
+
 _KNOWN = {entry.name: entry for entry in (*CITYSCAPES, *CAMVID)}
 _GOLDEN_RATIO = 0.618034  # Steps of this much of the colour wheel stay apart.
 _LARGEST_FILE = 1 << 20
-_NUMBERED = re.compile(r"(\d+)\s*[\s:,;]\s*(\S.*)")
+_LONGEST_LINE = 500
+
+_GAP = r"[\s,;:=]+"
+_ID = r"(?P<id>\d+)"
+_NAME = r"(?P<name>[^\s,;:=].*?)"
+_COLOUR = rf"(?P<colour>#[0-9a-fA-F]{{6}}|\d+{_GAP}\d+{_GAP}\d+)"
+_COLOUR_ROWS = (
+    r"(?P<name>[^:]+):\s*(?P<colour>\d+,\s*\d+,\s*\d+)?\s*:[^:]*:[^:]*",  # CVAT's labelmap.txt.
+    _GAP.join([_ID, _COLOUR, _NAME]),
+    _GAP.join([_COLOUR, _NAME]),
+    _GAP.join([_ID, _NAME, _COLOUR]),
+    _GAP.join([_NAME, _COLOUR]),
+)
+_NUMBERED_ROWS = _GAP.join([_ID, _NAME]), rf"{_NAME}\s*[\t,;:=]\s*{_ID}"
+_COMMENT = re.compile(r"#(?![0-9a-fA-F]{6}\b)")
 
 
 def read_classes(choice: str) -> tuple[SemanticClass, ...]:
-    """A file has one name a line, or a YAML or JSON list or map from id to name, such as Hugging Face's `id2label`."""
+    """A model's classes: a well-known list, or a file whose ids run from 0."""
     if choice.lower() in CLASS_LISTS:
         return CLASS_LISTS[choice.lower()]
     path = Path(choice).expanduser()
     if not path.is_file():
         raise DataError(f"--classes takes {', '.join(CLASS_LISTS)} or a file, and there is no file {path}.")
-    try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise ValueError("it is over 1 MiB")
-        text = path.read_text(encoding="utf-8-sig")
-        entries = _from_structure(text) if path.suffix.lower() in (".json", ".yaml", ".yml") else _from_lines(text)
-        if not 2 <= len(entries) <= VOID:
-            raise ValueError(f"it has {len(entries)} classes, and a model has from 2 to {VOID}")
-        classes = tuple(complete_class(entry, class_id) for class_id, entry in enumerate(entries))
+    entries = read_class_file(path)
+    with _explaining(path):
+        if missing := set(range(len(entries))) - entries.keys():
+            raise ValueError(f"no class has the id {min(missing)}")
+        if len(entries) < 2:
+            raise ValueError(f"it has one class, and a model has from 2 to {VOID}")
+        classes = tuple(complete_class(fields, class_id) for class_id, fields in entries.items())
         if twice := [name for name, count in Counter(entry.name for entry in classes).items() if count > 1]:
             raise ValueError(f"{twice[0]!r} appears twice")
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text. Save it as that.") from None
-    except (ValueError, yaml.YAMLError) as error:
-        cause = describe(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
-        raise DataError(f"{path} is not a list of classes: {cause}.") from None
     return classes
 
 
-def _from_lines(text: str) -> list[Any]:
-    lines = [line.strip() for line in text.rstrip().splitlines()]
-    if "" in lines:  # Whether it counts would change every id below it.
-        raise ValueError(f"line {lines.index('') + 1} is empty")
-    numbered = [match.groups() for match in map(_NUMBERED.fullmatch, lines) if match]
-    return _in_order_of_id(numbered) if lines and len(numbered) == len(lines) else lines
-
-
-def _from_structure(text: str) -> list[Any]:
-    loaded = yaml.load(text.expandtabs(), yaml.BaseLoader)  # Every value stays text: a class may be called `no`.
-    if isinstance(loaded, dict):
-        loaded = next((loaded[key] for key in ("id2label", "classes", "names") if key in loaded), loaded)
-    if isinstance(loaded, dict) and all(key.isdigit() for key in loaded):
-        return _in_order_of_id(list(loaded.items()))
-    if not isinstance(loaded, list):
-        raise ValueError("expected a list of names, or a map from each id to its name")
-    return loaded
-
-
-def _in_order_of_id(pairs: list[Any]) -> list[Any]:
-    by_id = {int(class_id): entry for class_id, entry in pairs}
-    if missing := set(range(len(pairs))) - by_id.keys():
-        raise ValueError(f"no class has the id {min(missing)}")
-    return [by_id[class_id] for class_id in range(len(pairs))]
+def read_class_file(path: Path) -> dict[int, Fields]:
+    """By id. The file has a class on each line, or a YAML or JSON list or map, such as Hugging Face's `id2label`."""
+    with _explaining(path):
+        if path.stat().st_size > _LARGEST_FILE:
+            raise ValueError("it is over 1 MiB")
+        text = read_text(path)
+        rows = _from_structure(text) if path.suffix.lower() in (".json", ".yaml", ".yml") else _from_lines(text)
+        if not 0 < len(rows) <= VOID:
+            raise ValueError(f"it has {len(rows)} classes, and a model has from 2 to {VOID}")
+        entries: dict[int, Fields] = {}
+        for class_id, entry in sorted(rows, key=lambda row: row[0]):
+            if class_id in entries:
+                raise ValueError(f"two classes have the id {class_id}")
+            entries[class_id] = entry if isinstance(entry, dict) else {"name": entry}
+            complete_class(entry, class_id)
+    return entries
 
 
 def complete_class(entry: Any, class_id: int) -> SemanticClass:
-    """What the file leaves out comes from the well-known class of that name, if there is one."""
+    """From a name or some fields. The others come from the well-known class of that name, if there is one."""
     fields = entry if isinstance(entry, dict) else {"name": entry}
     if not isinstance(name := fields.get("name"), str) or not name.strip():
         raise ValueError(f"class {class_id} has no name")
     colour = colorsys.hsv_to_rgb(class_id * _GOLDEN_RATIO % 1, 0.75, 0.95)
     unknown = SemanticClass(name=name, category="other", color=tuple(round(255 * part) for part in colour))  # type: ignore[arg-type]
     return SemanticClass.model_validate(_KNOWN.get(plain_name(name), unknown).model_dump() | fields)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def load_yaml(text: str) -> Any:
+    return yaml.load(text.expandtabs(), yaml.BaseLoader)  # Every value stays text: a class may be called `no`.
+
+
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, yaml.YAMLError) as error:
+        cause = describe(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
+        raise DataError(f"{path} is not a list of classes: {cause}.") from None
+
+
+def _from_lines(text: str) -> list[tuple[int, Any]]:
+    stripped = enumerate(map(str.strip, text.rstrip().splitlines() or [""]), 1)
+    lines = {number: line for number, line in stripped if not _COMMENT.match(line)}
+    if too_long := [number for number, line in lines.items() if len(line) > _LONGEST_LINE]:
+        raise ValueError(f"line {too_long[0]} is over {_LONGEST_LINE} characters")
+    if rows := _from_table(lines):
+        return rows
+    if empty := [number for number, line in lines.items() if not line]:
+        raise ValueError(f"line {empty[0]} is empty")  # Whether it counts would change every id below it.
+    return list(enumerate(lines.values()))
+
+
+def _from_table(lines: dict[int, str]) -> list[tuple[int, Any]]:
+    """Rows with ids or colours, all in one form. Nothing, if the lines are bare names."""
+    cells = {number: re.sub(r'["()\[\]]', "", line).strip(" \t,;") for number, line in lines.items()}
+    rows = {number: row for number, row in cells.items() if row}
+    first = min(rows, default=0)
+    if re.fullmatch(r"[^\d#:]+[,;\t][^\d#:]+", rows.get(first, "")):
+        del rows[first]  # A spreadsheet's header.
+    forms = [
+        {number: match for number, row in rows.items() if (match := re.fullmatch(form, row))}
+        for form in (*_COLOUR_ROWS, *_NUMBERED_ROWS)
+    ]
+    best = max(forms[: len(_COLOUR_ROWS)], key=len) or max(forms, key=len)
+    if best and len(best) == len(rows):
+        return [_row(match.groupdict(), position) for position, match in enumerate(best.values())]
+    if len(best) > len(rows) / 2 or any(forms[: len(_COLOUR_ROWS)]):
+        odd = min(rows.keys() - best.keys())
+        raise ValueError(f"line {odd}, {lines[odd]!r}, is not in the form of line {min(best)}")
+    return []
+
+
+def _row(cells: dict[str, str], position: int) -> tuple[int, Fields]:
+    fields: Fields = {"name": cells["name"].strip()}
+    if colour := cells.get("colour"):
+        fields["color"] = tuple(bytes.fromhex(colour[1:]) if colour[0] == "#" else map(int, re.split(_GAP, colour)))
+    return int(cells.get("id", position)), fields
+
+
+def _from_structure(text: str) -> list[tuple[int, Any]]:
+    loaded = load_yaml(text)
+    if isinstance(loaded, dict):
+        loaded = next((loaded[key] for key in ("id2label", "classes", "names") if key in loaded), loaded)
+    if isinstance(loaded, dict) and all(key.isdigit() for key in loaded):
+        return [(int(class_id), entry) for class_id, entry in loaded.items()]
+    if not isinstance(loaded, list):
+        raise ValueError("expected a list of names, or a map from each id to its name")
+    return list(enumerate(loaded))

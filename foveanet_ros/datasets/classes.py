@@ -1,7 +1,7 @@
 """The class lists of the public data sets, and how one list's names map onto another's."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,22 @@ VOID = 255
 
 class DataError(FoveaNetError):
     """A data set or a recipe cannot be used as it is."""
+
+
+class UnknownClassError(DataError):
+    def __init__(self, names: Sequence[str], classes: Sequence[SemanticClass]) -> None:
+        self.names = names
+        old, new = names[0], classes[0].name
+        super().__init__(
+            f"The model has no class for {some(map(repr, names), 20)}; it has "
+            f"{', '.join(entry.name for entry in classes)}. Give it one, as with `rename: {{{old}: {new}}}` in a "
+            f"recipe or `--rename '{old}={new}'`, or rename it to null to ignore it."
+        )
+
+
+def some(items: Iterable[object], most: int = 5, separator: str = ", ") -> str:
+    names = list(map(str, items))
+    return separator.join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _classes(*rows: tuple[str, str, tuple[int, int, int]]) -> tuple[SemanticClass, ...]:
@@ -82,10 +98,15 @@ PART_OF = {
     **dict.fromkeys(("rider", "motorcycle", "bicycle"), "cyclist"),
     "guard rail": "fence",
     "polegroup": "pole",
-    "terrain": "vegetation",
+    **dict.fromkeys(("terrain", "tree"), "vegetation"),
+    "pavement": "sidewalk",
+    "signsymbol": "sign",
+    "bicyclist": "cyclist",
     "person": "pedestrian",
     "pedestrian": "person",
 }
+# What tools call the pixels that nobody labelled.
+NO_CLASS = frozenset({"background", "void", "unlabeled", "unlabelled", "ignore"})
 
 
 def plain_name(name: str) -> str:
@@ -107,13 +128,14 @@ def class_lookup(
 ) -> NDArray[np.uint8]:
     """A table of 256 entries, from a position in `names` to an id in `classes`, or to VOID.
 
-    A name that has no counterpart is an error, unless it is `optional` or renamed to None.
+    A name that has no counterpart is an error, unless it is `optional`, in NO_CLASS, or renamed to None.
     """
     ids = {entry.name: n for n, entry in enumerate(classes)}
+    rename = {**{plain_name(old): new for old, new in (rename or {}).items()}, **(rename or {})}
     table = np.full(256, VOID, np.uint8)
     unmatched = []
     for value, original in enumerate(names):
-        name = (rename or {}).get(original, original)
+        name = rename.get(original, rename.get(plain_name(original), original))
         if name is None:
             continue
         if name in ids:
@@ -122,11 +144,8 @@ def class_lookup(
             continue  # Cityscapes' own protocol ignores a bridge, where CamVid calls it a building.
         elif (class_id := counterpart(name, classes)) is not None:
             table[value] = class_id
-        elif name not in optional:
+        elif name not in optional and plain_name(name) not in NO_CLASS:
             unmatched.append(name)
     if unmatched:
-        raise DataError(
-            f"The model has no class for {', '.join(map(repr, unmatched))}; it has {', '.join(ids)}. In a recipe, "
-            f"give the data set `rename: {{{unmatched[0]}: {classes[0].name}}}`, or rename it to null to ignore it."
-        )
+        raise UnknownClassError(unmatched, classes)
     return table

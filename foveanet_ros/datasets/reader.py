@@ -1,22 +1,31 @@
-"""Reads CamVid, Cityscapes, KITTI semantics and plain folders, with their labels as a model's class ids."""
+"""Reads any data set that `Catalogue` knows, with its labels as a model's class ids."""
 
 import copy
+import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from foveanet_ros.datasets import classes as lists
-from foveanet_ros.datasets.classes import VOID, DataError, class_lookup
-from foveanet_ros.datasets.layouts import Files, detect_layout, find_files, some
+from foveanet_ros.datasets.catalogue import Catalogue
+from foveanet_ros.datasets.class_file import read_class_file, read_text
+from foveanet_ros.datasets.class_table import ClassTable
+from foveanet_ros.datasets.classes import VOID, DataError, UnknownClassError, class_lookup, plain_name, some
+from foveanet_ros.datasets.drawn.shapes import Drawing
+from foveanet_ros.datasets.listing import Files, Listing
+from foveanet_ros.datasets.masks import MaskReader, numbers_in, open_picture
 from foveanet_ros.errors import FrameError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.manifest import SemanticClass
-from foveanet_ros.media.images import read_image
+from foveanet_ros.media.compression import orientation_of, turn_upright
+from foveanet_ros.media.images import decode_image, read_image
+
+logger = logging.getLogger(__name__)
 
 Boxes = NDArray[np.float32]  # Rows of class id, left, top, right, bottom; in pixels.
 
@@ -35,16 +44,16 @@ class Sample:
 
 
 class DataSet:
-    """One split of the data set in `root`, whose layout is recognised by its folders.
+    """One split of the data set in `root`; by default `val`, or else all of it.
 
-    A plain folder's masks hold positions in `mask_classes`, by default the lines of its `classes.txt` or else
-    the model's `classes`. Its boxes hold positions in `box_classes`, by default the lines of `box_classes.txt`.
+    A plain folder's masks hold positions in `mask_classes`, by default those of its table or else the model's
+    `classes`. Its boxes hold positions in `box_classes`, by default the lines of `box_classes.txt`.
     """
 
     def __init__(
         self,
-        root: Path,
-        split: str,
+        root: Path | Catalogue,
+        split: str | None,
         classes: Sequence[SemanticClass],
         *,
         rename: Mapping[str, str | None] | None = None,
@@ -52,32 +61,37 @@ class DataSet:
         mask_classes: Sequence[str] = (),
         box_classes: Sequence[str] = (),
     ) -> None:
-        self.name, self.classes = f"{root.name} {split}", tuple(classes)
-        self.layout = detect_layout(root, split)
-        self.files = find_files(root, split, self.layout, masks)
-        self.has_labels = self.files[0].labels is not None
-        self.has_instances = self.has_labels and self.files[0].instances is not None
+        catalogue = root if isinstance(root, Catalogue) else Catalogue(root, masks)
+        splits = catalogue.choose(split)
+        listing = catalogue.listing(splits)
+        self.name = f"{catalogue.name} {' and '.join(filter(None, splits))}".strip()
+        self.classes, self.layout, self.files = tuple(classes), listing.layout, listing.files
+        first = self.files[0]
+        self.has_labels = first.labels is not None
+        self.has_instances = isinstance(first.labels, Drawing) or (self.has_labels and first.instances is not None)
         self.has_boxes = any(files.boxes for files in self.files)
-        self.has_markings = self.files[0].markings is not None
-        self._marking_ids = _camvid_marking_ids(root) if self.has_markings and self.layout == "camvid" else None
+        self.has_markings = first.markings is not None
+        is_camvid = self.has_markings and self.layout == "camvid"
+        self._marking_ids = _camvid_marking_ids(catalogue.root) if is_camvid else None
+        if listing.unlabelled:
+            logger.info("%s: left out %d frames that have no labels", self.name, listing.unlabelled)
 
-        optional: frozenset[str] = frozenset()
-        if self.layout == "folder":
-            self._names = mask_classes or _read_names(root / "classes.txt") or [entry.name for entry in classes]
-        elif self.layout == "camvid":
-            self._names, optional = [*(entry.name for entry in lists.CAMVID), "void"], frozenset({"void"})
-        else:
-            self._names, optional = lists.CITYSCAPES_IDS, lists.UNSCORED_IN_CITYSCAPES
-        self._box_names = box_classes or _read_names(root / "box_classes.txt")
+        self._table = _choose_table(listing, mask_classes, classes)
+        self._masks = MaskReader(self._table, classes)
+        box_list = catalogue.root / "box_classes.txt"
+        has_list = box_list.is_file() and not box_classes
+        self._box_table = ClassTable.read(box_list) if has_list else ClassTable.of_names("", box_classes)
         try:
-            if self.has_boxes and not self._box_names:
+            if self.has_boxes and not self._box_table.names:
                 raise DataError("its boxes need a class list. Write one name a line in box_classes.txt.")
-            if strangers := set(rename or ()) - {*self._names, *self._box_names}:
-                raise DataError(f"`rename` names {some(sorted(strangers))}, which is not among its classes.")
-            self._lookup = class_lookup(self._names if self.has_labels else (), classes, rename, optional)
-            self._box_lookup = class_lookup(self._box_names if self.has_boxes else (), classes, rename)
+            known = set(map(plain_name, (*self._table.names, *self._box_table.names)))
+            if strangers := [name for name in rename or () if plain_name(name) not in known]:
+                raise DataError(f"`rename` names {some(strangers)}, which is not among its classes.")
+            self._refuse_black_and_white()
+            self._lookup = self._label_lookup(rename or {})
+            self._box_lookup = class_lookup(self._box_table.names if self.has_boxes else (), classes, rename)
         except DataError as error:
-            raise DataError(f"{root}: {error}") from None
+            raise DataError(f"{catalogue.root}: {error}") from None
 
     def subset(self, indices: Sequence[int], name: str) -> "DataSet":
         part = copy.copy(self)
@@ -93,108 +107,150 @@ class DataSet:
     def __getitem__(self, index: int) -> Sample:
         """Raises DataError, naming the file, for anything that is wrong with this frame."""
         files = self.files[index]
-        image = _read_image(files.image)
+        image = _read_image(files)
         size = image.shape[:2]
+        labels, instances = self._labels(files, size)
         return Sample(
             files.name,
             image,
-            self._labels(files.labels, size) if files.labels else None,
-            self._instances(files.instances, size) if files.instances else None,
+            None if labels is None else np.asarray(cv2.LUT(labels, self._lookup), np.uint8),
+            self._instances(files.instances, files, size) if files.instances else instances,
             self._boxes(files, size) if self.has_boxes else None,
-            self._doubts(files.doubts, size) if files.doubts else None,
-            self._markings(files.markings, size) if files.markings else None,
+            self._doubts(files.doubts, files, size) if files.doubts else None,
+            self._markings(files.markings, files, size) if files.markings else None,
         )
 
-    def _labels(self, path: Path, size: tuple[int, ...]) -> Pixels:
-        values = _read_plane(path, size)
-        if (stray := ((values >= len(self._names)) & (values != VOID)) | (values < 0)).any():
-            raise DataError(
-                f"{path} holds the label {some(np.unique(values[stray]))}, but the class list has only 0 to "
-                f"{len(self._names) - 1}. Add the class, or write {VOID} where there is none."
-            )
-        return np.asarray(cv2.LUT(values.astype(np.uint8), self._lookup), np.uint8)
+    def _label_lookup(self, rename: Mapping[str, str | None]) -> Pixels:
+        """A class that the model lacks does no harm if nothing is labelled as it."""
+        names = self._table.names if self.has_labels else ()
+        try:
+            return class_lookup(names, self.classes, rename, self._table.optional)
+        except UnknownClassError as error:
+            unknown = set(error.names)
+            is_drawn = isinstance(self.files[0].labels, Drawing)
+            if is_drawn or unknown - set(names):  # The second is a wrong name in `rename`.
+                raise
+            for positions in self._positions_used():
+                if unknown & {names[position] for position in positions - {VOID}}:
+                    raise
+            return class_lookup(names, self.classes, {**rename, **dict.fromkeys(unknown)}, self._table.optional)
 
-    def _instances(self, path: Path, size: tuple[int, ...]) -> NDArray[np.int32]:
-        values = _read_plane(path, size).astype(np.int32)
+    def _refuse_black_and_white(self) -> None:
+        """Masks of 0 and 255 are meant as two classes, but 255 is void."""
+        names, used = self._table.names, set()
+        if len(names) < 2 or VOID in self._table.ids:
+            return
+        for positions in self._positions_used(only_ids=True):
+            used |= positions
+            if used - {0, VOID}:
+                return
+        if used == {0, VOID}:
+            raise DataError(
+                f"its masks hold only 0 and {VOID}, and {VOID} means unlabelled, so {some(names[1:], 3)} would have no "
+                f"pixels. If {VOID} is a class, say so in classes.txt, with lines such as `0 {names[0]}` and "
+                f"`{VOID} {names[1]}`."
+            )
+
+    def _positions_used(self, only_ids: bool = False) -> Iterator[set[int]]:
+        """Mask by mask. With `only_ids`, it ends at one that is in colour."""
+        for files in self.files:
+            if isinstance(files.labels, Path):
+                with suppress(DataError):  # It is reported when its frame is read.
+                    if only_ids and numbers_in(open_picture(files.labels)) is None:
+                        return
+                    yield set(np.flatnonzero(np.bincount(self._masks.read(files.labels).ravel())).tolist())
+
+    def _labels(self, files: Files, size: tuple[int, ...]) -> tuple[Pixels | None, NDArray[np.int32] | None]:
+        """Positions in the table, and a drawing's instances."""
+        if isinstance(files.labels, Drawing):
+            drawing = files.labels
+            positions, instances = drawing.paint(self._table.names, drawing.size or (size[0], size[1]))
+            return _fit(positions, drawing.source, files, size), _fit(instances, drawing.source, files, size)
+        if files.labels is None:
+            return None, None
+        return _fit(self._masks.read(files.labels), files.labels, files, size), None
+
+    def _instances(self, path: Path, files: Files, size: tuple[int, ...]) -> NDArray[np.int32]:
+        values = _read_numbers(path, files, size).astype(np.int32)
         if self.layout == "cityscapes":
             values[values < 1000] = 0
         elif self.layout == "kitti":
             values[values % 256 == 0] = 0
         return values
 
-    def _doubts(self, path: Path, size: tuple[int, ...]) -> Pixels:
-        values = _read_plane(path, (*size, 2))
+    def _doubts(self, path: Path, files: Files, size: tuple[int, ...]) -> Pixels:
+        values = _fit(np.asarray(open_picture(path)), path, files, size)
+        if values.shape[2:] != (2,):
+            raise DataError(f"{path} is not as `foveanet label` wrote it. Delete its folder.")
         return np.dstack([cv2.LUT(np.ascontiguousarray(values[..., 0]), self._lookup), values[..., 1]])
 
-    def _markings(self, path: Path, size: tuple[int, ...]) -> Pixels:
-        values = _read_plane(path, size)
+    def _markings(self, path: Path, files: Files, size: tuple[int, ...]) -> Pixels:
+        values = _read_numbers(path, files, size)
         return (values != 0 if self._marking_ids is None else np.isin(values, self._marking_ids)).astype(np.uint8)
 
     def _boxes(self, files: Files, size: tuple[int, ...]) -> Boxes:
-        rows = []
-        for number, line in enumerate(_read_lines(files.boxes) if files.boxes else [], 1):
-            if not line:
+        rows, ids = [], self._box_table.ids
+        for number, line in enumerate(read_text(files.boxes).splitlines() if files.boxes else [], 1):
+            if not line.strip():
                 continue
             try:
                 kind, x, y, width, height = map(float, line.split())
-                if kind not in range(len(self._box_names)) or not all(0 <= v <= 1.01 for v in (x, y, width, height)):
+                if kind not in ids or not all(0 <= v <= 1.01 for v in (x, y, width, height)):
                     raise ValueError
             except ValueError:
                 raise DataError(
-                    f"{files.boxes}, line {number}: {line[:80]!r} is not a box. Expected a class from 0 to "
-                    f"{len(self._box_names) - 1}, then centre x, centre y, width and height as fractions of the frame."
+                    f"{files.boxes}, line {number}: {line[:80]!r} is not a box. Expected a class from {ids[0]} to "
+                    f"{ids[-1]}, then centre x, centre y, width and height as fractions of the frame."
                 ) from None
-            if (class_id := self._box_lookup[int(kind)]) != VOID:
+            if (class_id := self._box_lookup[ids.index(int(kind))]) != VOID:
                 corners = np.clip([x - width / 2, y - height / 2, x + width / 2, y + height / 2], 0, 1)
                 rows.append([class_id, *corners * (size[::-1] * 2)])
         return np.array(rows, np.float32).reshape(-1, 5)
 
 
+def _choose_table(listing: Listing, mask_classes: Sequence[str], classes: Sequence[SemanticClass]) -> ClassTable:
+    if mask_classes and listing.layout in ("folder", "voc"):
+        return ClassTable.of_names("`mask_classes`", mask_classes)
+    if listing.table:
+        return listing.table
+    own = ClassTable.of_names("the model's list of classes", [entry.name for entry in classes])
+    # Pascal VOC's ids begin with the background, so they are not the model's.
+    return replace(own, ids=() if listing.layout == "voc" else own.ids, colours=tuple(entry.color for entry in classes))
+
+
 def _camvid_marking_ids(root: Path) -> list[int]:
     path = root / "original_labels" / "classes.txt"
-    ids = [value for value, name in enumerate(_read_names(path)) if name.startswith("LaneMkgs")]
+    entries = read_class_file(path) if path.is_file() else {}
+    ids = [value for value, fields in entries.items() if fields["name"].startswith("LaneMkgs")]
     if not ids:
         raise DataError(f"{path} must list CamVid's 32 classes in the order of their ids, with LaneMkgsDriv.")
     return ids
 
 
-def _read_lines(path: Path) -> list[str]:
+def _read_image(files: Files) -> Pixels:
+    embedded = _embedded_image(files)
     try:
-        return [line.strip() for line in path.read_text(encoding="utf-8-sig").rstrip().splitlines()]
-    except UnicodeError:
-        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def _read_names(path: Path) -> list[str]:
-    names = (_read_lines(path) or [""]) if path.is_file() else []
-    if "" in names:  # Whether it counts would change every id below it.
-        raise DataError(f"{path}, line {names.index('') + 1} is empty. Write one class a line, in the order of ids.")
-    if len(names) > VOID:
-        raise DataError(f"{path} has {len(names)} classes, over the limit of {VOID}.")
-    return names
-
-
-def _read_image(path: Path) -> Pixels:
-    try:
-        return read_image(path).rgb()
+        return (read_image(files.image) if embedded is None else decode_image(embedded)).rgb()
     except FrameError as error:
-        raise DataError(f"{path} is damaged, or is not an image. {error}") from None
+        raise DataError(f"{files.image} is damaged, or is not an image. {error}") from None
 
 
-def _read_plane(path: Path, shape: tuple[int, ...]) -> NDArray[np.integer]:
-    try:
-        with Image.open(path) as picture:  # Unlike OpenCV, Pillow gives a palette image's indices.
-            if picture.format == "JPEG":
-                raise DataError(
-                    f"{path} is a JPEG, whose compression changes ids. Save it again from its source as PNG."
-                )
-            values = np.asarray(picture)
-    except (OSError, SyntaxError, Image.DecompressionBombError):
-        raise DataError(f"{path} is damaged, or is not an image. Replace or remove it.") from None
-    if len(shape) == 2 and values.shape[2:] >= (3,) and (values[..., :3] == values[..., :1]).all():
-        values = values[..., 0]  # Grey that was saved as colour.
-    if values.shape[:2] != shape[:2]:
-        raise DataError(f"{path} is {values.shape[1]}x{len(values)}, but its image is {shape[1]}x{shape[0]}.")
-    if values.shape != shape:
+def _embedded_image(files: Files) -> bytes | None:
+    return files.labels.embedded() if isinstance(files.labels, Drawing) and files.labels.embedded else None
+
+
+def _read_numbers(path: Path, files: Files, size: tuple[int, ...]) -> NDArray[Any]:
+    if (values := numbers_in(open_picture(path))) is None:
         raise DataError(f"{path} holds colours. Save it as a greyscale or palette PNG of ids.")
-    return values
+    return _fit(values, path, files, size)
+
+
+def _fit(values: NDArray[Any], source: Path, files: Files, size: tuple[int, ...]) -> NDArray[Any]:
+    """Turns labels that were made by a tool which shows a photo on its side, ignoring its EXIF orientation."""
+    if values.shape[:2] == size:
+        return values
+    if values.shape[:2] == size[::-1]:
+        turned = turn_upright(values, orientation_of(_embedded_image(files) or files.image.read_bytes()))
+        if turned.shape[:2] == size:
+            return turned
+    raise DataError(f"{source} is {values.shape[1]}x{len(values)}, but its image is {size[1]}x{size[0]}: {files.image}")

@@ -46,6 +46,15 @@ def decompress(data: bytes, name: str, upright: bool = False) -> NDArray[Any]:
         raise FrameError(
             f"{name} holds {samples.shape[2]} channels of {samples.dtype}. Use 8 or 16 bits of colour or grey."
         )
+    return turn_upright(samples, orientation)
+
+
+def orientation_of(data: bytes) -> int:
+    """The EXIF orientation of a file that `decompress` takes."""
+    return _orientation(Image.open(io.BytesIO(data)), data)
+
+
+def turn_upright(samples: NDArray[Any], orientation: int) -> NDArray[Any]:
     if orientation not in _TURNS:
         return samples
     swap, rows, columns = _TURNS[orientation]

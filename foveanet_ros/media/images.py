@@ -29,9 +29,19 @@ SUFFIXES |= {".apng"}
 def read_image(path: Path) -> Frame:
     """Turns it upright by its EXIF orientation, and drops alpha. The order in which files are read changes nothing."""
     samples = _read_samples(path)
+    if samples.itemsize == 1:
+        return _frame(samples)
+    folder = path.absolute().parent
+    return _frame(samples, _series_span(folder, folder.stat().st_mtime_ns, _series_name(path), samples.shape))
+
+
+def decode_image(data: bytes) -> Frame:
+    """The same for a file's bytes."""
+    return _frame(decompress(data, "The file", upright=True))
+
+
+def _frame(samples: NDArray[Any], known: Span | None = None) -> Frame:
     if samples.itemsize > 1:
-        folder = path.absolute().parent
-        known = _series_span(folder, folder.stat().st_mtime_ns, _series_name(path), samples.shape)
         samples = SensorRange(known).to_8_bits(samples)
     return Frame(samples, LAYOUTS[f"{OPENCV_ORDER[samples.shape[2]]}8"].conversion)
 

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from foveanet_ros.datasets.classes import VOID, DataError
-from foveanet_ros.datasets.layouts import some
+from foveanet_ros.datasets.classes import VOID, DataError, some
 from foveanet_ros.datasets.objects import Objects, find_objects
 from foveanet_ros.datasets.reader import DataSet, Sample
 from foveanet_ros.frame import Pixels

@@ -41,7 +41,7 @@ def test_a_list_may_say_more_of_a_class(tmp_path):
     ("name", "text", "message"),
     [
         ("a.txt", "road\n\nsky", "line 2 is empty"),
-        ("a.txt", "", "0 classes"),
+        ("a.txt", "", "line 1 is empty"),
         ("a.txt", "road\nroad", "'road' appears twice"),
         ("a.txt", "1 road\n2 sky", "no class has the id 0"),
         ("a.txt", "\n".join(f"c{n}" for n in range(300)), "from 2 to 255"),
