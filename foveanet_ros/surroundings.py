@@ -7,7 +7,6 @@ from typing import Any
 
 from foveanet_ros.errors import CalibrationError
 from foveanet_ros.ground.cloud import POINT_CLOUD, Cloud, CloudError
-from foveanet_ros.ground.costmap import Costmap
 from foveanet_ros.ground.fusion import CloudPairing, CostmapFusion, PairedCloud, StampedCostmap
 from foveanet_ros.ground.messages import cloud_fields, costmap_fields
 from foveanet_ros.ground.settings import GroundSettings
@@ -43,11 +42,15 @@ class Surroundings:
     def add_frame(self, camera: str, stamp: int, view: GroundView | None, topics: Collection[Topic], now: int) -> None:
         """`topics` are those that the frame is to serve. Without a view, as when blinded, it serves them nothing."""
         if COSTMAP in topics:
-            costmap = view.costmap if view else Costmap.unknown(self._settings)
+            costmap = view.costmap if view else None
             with self._costmaps_lock:
                 self._send_costmap(self._costmaps.add(camera, stamp, costmap, now))
         with self._pairing_lock:
             self._pairing.add_view(camera, stamp, view if POINTS in topics else None, mounted=POINTS in topics)
+
+    def lags(self, camera: str) -> bool:
+        """Whether it is left out of the costmap, since its stamps are behind the other cameras'."""
+        return camera in self._costmaps.lagging
 
     def add_cloud(self, message: Any, now: int) -> None:
         try:

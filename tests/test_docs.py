@@ -20,7 +20,8 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
-def test_the_api_example_runs(capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "api.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize("number", [0, 1])
+def test_the_api_example_runs(capsys, number):
+    example = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "api.md").read_text(), re.DOTALL)[number]
     exec(example.replace('mode="fast"', 'mode="fast", backend="cpu"'), {})
     assert capsys.readouterr().out.endswith(" road\n")

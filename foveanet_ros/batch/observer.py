@@ -15,6 +15,7 @@ from foveanet_ros.ground.transforms import TF_MESSAGE, TransformTree
 from foveanet_ros.ground.view import Ground
 from foveanet_ros.media.bags.message import Message
 from foveanet_ros.media.bags.reader import Bag
+from foveanet_ros.media.codecs.messages import VIDEO_TYPES
 from foveanet_ros.media.picture_check import PATIENCE, PictureCheck
 from foveanet_ros.media.recording import Recording, StampedFrame, Unreadable
 from foveanet_ros.observation import SECOND, Observation
@@ -130,7 +131,8 @@ class Observer:
         observation = mount.observe(stamped.frame, stamped.stamp, stamped.frame_id, info)
         if any(topic.uses_ground for topic in self._topics):
             observation = mount.verified(observation, self._ground)
-            check.see(stamped.frame, stamped.time / SECOND, is_video=not self._is_bag)
+            is_video = not self._is_bag or self._types.get(stamped.camera) in VIDEO_TYPES
+            check.see(stamped.frame, stamped.time / SECOND, is_video)
         return ObservedFrame(stamped, observation, check.can_see(PATIENCE), clouds)
 
 

@@ -33,20 +33,25 @@ class CostmapFusion:
     """One costmap from each camera's latest, as long as that is fresh."""
 
     def __init__(self, settings: GroundSettings, transforms: TransformTree) -> None:
+        self.lagging: set[str] = set()  # Cameras that deliver, but whose stamps are behind the others'.
         self._settings, self._transforms = settings, transforms
         self._timeout = round(settings.timeout * SECOND)
         self._latest: dict[str, tuple[int, StampedCostmap]] = {}  # With when it came.
         self._last_given: tuple[int, int] | None = None  # When, and with which stamp.
 
-    def add(self, camera: str, stamp: int, costmap: Costmap, now: int) -> StampedCostmap:
-        """All that is known at about this stamp, at the latest of the stamps that go into it."""
-        self._latest[camera] = now, StampedCostmap(stamp, costmap)
-        parts = [
-            part
-            for came, part in self._latest.values()
-            if now - came <= self._timeout and abs(part.stamp - stamp) <= self._timeout
-        ]
-        latest, merged = max(part.stamp for part in parts), Costmap.unknown(self._settings)
+    def add(self, camera: str, stamp: int, costmap: Costmap | None, now: int) -> StampedCostmap:
+        """All that is known, at the latest stamp that goes into it. `costmap` is None if the camera cannot see."""
+        previous = self._latest.pop(camera, None)
+        if costmap:
+            if previous and stamp < previous[1].stamp - self._timeout:  # Time has jumped back, for all cameras.
+                self._latest.clear()
+            self._latest[camera] = now, StampedCostmap(stamp, costmap)
+        fresh = {name: part for name, (came, part) in self._latest.items() if now - came <= self._timeout}
+        latest = max((part.stamp for part in fresh.values()), default=stamp)
+        self.lagging = {name for name, part in fresh.items() if latest - part.stamp > self._timeout}
+        parts = [part for name, part in fresh.items() if name not in self.lagging]
+
+        merged = Costmap.unknown(self._settings)
         for part in parts:
             motion = self._transforms.motion(self._settings.base_frame, self._settings.odom_frame, part.stamp, latest)
             merged = merged.merged(part.costmap.moved(motion.inverse()) if motion else part.costmap)

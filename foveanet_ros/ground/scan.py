@@ -60,6 +60,8 @@ class ScanTables:
         nearest = int(firsts[seen[rays, firsts]].min(initial=costs.shape[1] - 1))
         # No step is unseen after the first that is seen.
         unbroken = seen.sum(axis=1, dtype=np.uint16) == costs.shape[1] - firsts
-        clear = unbroken & (firsts <= MAX_BLIND_START * (nearest + 1))
-        ranges = np.where(blocked[rays, ends], (ends + 0.5) * self._step, np.where(clear, np.inf, np.nan))
+        starts_near = firsts <= MAX_BLIND_START * (nearest + 1)
+        # A ray that enters the view from the side may do so behind a thing, and then has no free ground to end.
+        hits = blocked[rays, ends] & (starts_near | (ends > firsts))
+        ranges = np.where(hits, (ends + 0.5) * self._step, np.where(unbroken & starts_near, np.inf, np.nan))
         return Scan(ranges.astype(np.float32), self._angle_min, self._increment, nearest * self._step, self._range_max)

@@ -12,6 +12,8 @@ from foveanet_ros.observation import Observation
 from foveanet_ros.result import Result
 from foveanet_ros.topics import Topic
 
+_LAGGING = "The costmap leaves this camera out: its stamps are over `ground.timeout` behind another's. Use one clock."
+
 
 class CameraGround:
     def __init__(self, name: str, topic: str, settings: MountSettings, shared: SharedTopics) -> None:
@@ -51,4 +53,5 @@ class CameraGround:
         self._shared.lose(self._name, arrival.stamp)
 
     def warning(self) -> str:
-        return f"{self._sky.warning()} {self._lacking}".strip()
+        lag = _LAGGING if self._shared.lags(self._name) else ""
+        return " ".join(filter(None, (self._sky.warning(), self._lacking, lag)))

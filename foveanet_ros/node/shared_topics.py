@@ -40,7 +40,8 @@ class SharedTopics:
         self._surroundings = self._new_surroundings()
         self._wake = threading.Event()
         self._closed = False
-        threading.Thread(target=self._run, name=POINTS.name, daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name=POINTS.name, daemon=True)
+        self._thread.start()
 
     def serves(self, topic: Topic) -> bool:
         return topic.is_served_by(self._model.outputs) and (self.ground.has_ground or not topic.needs_free_space)
@@ -69,6 +70,8 @@ class SharedTopics:
     def close(self) -> None:
         self.deactivate()
         self._closed = True
+        self._wake.set()
+        self._thread.join()
         self.transforms.close()
         self._outputs.close()
 
@@ -84,6 +87,9 @@ class SharedTopics:
 
     def lose(self, camera: str, stamp: int) -> None:
         self._surroundings.lose(camera, stamp)
+
+    def lags(self, camera: str) -> bool:
+        return self._surroundings.lags(camera)
 
     def statuses(self) -> list[DiagnosticStatus]:
         """One for the lidar, while its points have a subscriber."""

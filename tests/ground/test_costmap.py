@@ -116,6 +116,12 @@ def test_the_scan_ends_at_things_clears_open_ground_and_leaves_the_unseen_alone(
     assert scan.range_min <= finite.min() and finite.max() <= scan.range_max
 
 
+def test_the_scan_has_no_point_behind_a_wall_beside_the_road(scene):
+    scan = scene((Label.BUILDING, (0, 5, 0), (40, 6, 3))).view(PINHOLE, LEVEL).scan
+    hits = np.isfinite(scan.ranges)
+    assert hits.sum() > 20 and np.abs(scan.ranges[hits] * np.sin(scan.angles[hits]) - 5).max() < 0.2
+
+
 def test_a_camera_that_looks_back_scans_across_the_turn_of_the_angle(scene):
     view = scene((Label.BUILDING, (-9, -20, 0), (-8, 20, 3))).view(SMALL, Pose.mount(1.2, yaw=180, pitch=10))
     angles, ranges = view.scan.angles, view.scan.ranges

@@ -40,7 +40,23 @@ def test_a_camera_counts_only_while_it_delivers_and_its_stamps_keep_up():
     both = fusion.add("rear", 990 * MS, marked(1, 1, 0), now=10 * MS)
     assert (both.stamp, known(both)) == (1000 * MS, {(0, 0): 100, (1, 1): 0})
     assert known(fusion.add("rear", 1600 * MS, marked(1, 1, 0), now=20 * MS)) == {(1, 1): 0}
-    assert known(fusion.add("rear", 1000 * MS, marked(1, 1, 0), now=600 * MS)) == {(1, 1): 0}
+    assert known(fusion.add("rear", 1600 * MS, marked(1, 1, 0), now=600 * MS)) == {(1, 1): 0}
+
+
+def test_a_camera_that_lags_or_cannot_see_takes_nothing_from_the_others():
+    fusion = CostmapFusion(SETTINGS, TransformTree())
+    fusion.add("front", 9000 * MS, marked(0, 0, 0), now=0)
+    late = fusion.add("rear", 1000 * MS, marked(1, 1, 0), now=0)
+    assert (late.stamp, known(late), fusion.lagging) == (9000 * MS, {(0, 0): 0}, {"rear"})
+    assert known(fusion.add("rear", 99_000 * MS, None, now=0)) == {(0, 0): 0}
+    assert known(fusion.add("front", 9100 * MS, None, now=0)) == {}
+
+
+def test_nothing_survives_a_jump_back_in_time():
+    fusion = CostmapFusion(SETTINGS, TransformTree())
+    fusion.add("front", 9000 * MS, marked(0, 0, 0), now=0)
+    fusion.add("rear", 9000 * MS, marked(1, 1, 0), now=0)
+    assert known(fusion.add("front", 1000 * MS, marked(2, 2, 0), now=0)) == {(2, 2): 0}
 
 
 def test_when_every_camera_is_silent_the_costmap_becomes_unknown():
