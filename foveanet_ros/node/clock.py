@@ -35,7 +35,8 @@ class PolledClock:
             for subscription in self._node.subscriptions:  # `use_sim_time` may have made a new one.
                 if subscription.topic_name == self._topic:
                     # With Fast DDS, unread data also wakes whoever waits on the subscription's event handlers.
-                    for entity in (subscription, *subscription.event_handlers):
+                    handlers: Any = subscription.event_handlers  # rclpy annotates this list as one handler.
+                    for entity in (subscription, *handlers):
                         entity.callback_group = self._group
                     for tick in waiting_messages(subscription):
                         subscription.callback(tick)
