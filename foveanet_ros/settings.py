@@ -12,9 +12,19 @@ from foveanet_ros.manifest import Manifest, model_folder
 Precision = Literal["fp16", "fp32", "int8"]
 
 
-class Settings(BaseModel):
+class CheckedSettings(BaseModel):
+    """A wrong value or name gives one message for the user."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise FoveaNetError(f"Wrong setting. {describe(error)}") from None
+
+
+class Settings(CheckedSettings):
     mode: str = Field(
         default="accurate",
         description="One of the model's modes, such as accurate or fast. auto takes the most accurate, "
@@ -32,10 +42,7 @@ class Settings(BaseModel):
     model: Path | None = Field(default=None, description="A model folder. By default, the shipped model.")
 
     def __init__(self, **values: Any) -> None:
-        try:
-            super().__init__(**values)
-        except ValidationError as error:
-            raise FoveaNetError(f"Wrong setting. {describe(error)}") from None
+        super().__init__(**values)
         with suppress(ModelError):  # Loading the model reports that, and the node may be told of another first.
             manifest = Manifest.load(model_folder(self.model))
             if manifest.modes and "mode" in values:

@@ -165,8 +165,9 @@ def _overlay_jpeg(_: Any, segmented: Segmented) -> Fields:
 
 def _scan(_: Any, segmented: Segmented) -> Fields | None:
     """A camera that cannot see sends none: a collision monitor stops for silence, but takes NaN for a free way."""
-    view = segmented.view
-    return view and messages.scan_fields(view.scan, segmented.header_in(view.settings.base_frame))
+    if (view := segmented.view) is None:
+        return None
+    return messages.scan_fields(view.scan, segmented.header_in(view.settings.base_frame))
 
 
 def _detections(_: Any, segmented: Segmented) -> Fields | None:

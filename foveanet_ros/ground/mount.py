@@ -1,23 +1,22 @@
 """Gives each of a camera's frames its lens and its pose, from CameraInfo and TF or from the user's settings."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from foveanet_ros import upright
 from foveanet_ros.calibration import CameraModel, Pose, RectifiedCamera
-from foveanet_ros.errors import CalibrationError, FoveaNetError, describe
+from foveanet_ros.errors import CalibrationError
 from foveanet_ros.frame import Frame
 from foveanet_ros.ground.transforms import TransformTree
 from foveanet_ros.ground.view import Ground
 from foveanet_ros.observation import Observation
+from foveanet_ros.settings import CheckedSettings
 
 
-class MountSettings(BaseModel):
+class MountSettings(CheckedSettings):
     """One camera's. What is given here wins over CameraInfo and TF."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     rotation: Literal["auto", 0, 90, 180, 270] = Field(
         default="auto", description="Degrees clockwise that stand a frame upright. auto takes them from TF."
@@ -33,12 +32,6 @@ class MountSettings(BaseModel):
     rectified: Literal["auto", True, False] = Field(
         default="auto", description="Whether the frames are rectified. auto looks for `rect` in their topic's name."
     )
-
-    def __init__(self, **values: Any) -> None:
-        try:
-            super().__init__(**values)
-        except ValidationError as error:
-            raise FoveaNetError(f"Wrong setting. {describe(error)}") from None
 
     @model_validator(mode="after")
     def _is_whole(self) -> "MountSettings":

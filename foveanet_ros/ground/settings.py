@@ -1,17 +1,15 @@
 """The settings of the ground's geometry, which the API, the command line and the node share."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from foveanet_ros.errors import FoveaNetError, describe
+from foveanet_ros.settings import CheckedSettings
 
 MAX_CELLS = 2000  # Along one side of the costmap.
 
 
-class GroundSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class GroundSettings(CheckedSettings):
     base_frame: str = Field(
         default="base_link", min_length=1, description="The vehicle's TF frame, whose x and y lie on the ground."
     )
@@ -35,12 +33,6 @@ class GroundSettings(BaseModel):
     max_skew: float = Field(
         default=0.06, ge=0.0, le=10.0, description="Seconds that may lie between a cloud and a frame that labels it."
     )
-
-    def __init__(self, **values: Any) -> None:
-        try:
-            super().__init__(**values)
-        except ValidationError as error:
-            raise FoveaNetError(f"Wrong setting. {describe(error)}") from None
 
     @model_validator(mode="after")
     def _grid_is_bounded(self) -> "GroundSettings":
