@@ -68,6 +68,8 @@ class Frame:
             out = np.empty((self.height, self.width, 3), np.uint8)
         if self.conversion is None:
             copy(self.pixels, out)
+        elif out.shape[:2] == (1, 1):  # OpenCV 4.5.4 fails on a single pixel.
+            out[:] = cv2.cvtColor(self.pixels.repeat(2, axis=0), self.conversion)[:1]
         else:
             cv2.cvtColor(self.pixels, self.conversion, dst=out)
         return out

@@ -69,6 +69,8 @@ def _decode(data: bytes, header: Image.Image, name: str) -> NDArray[Any] | None:
             raise FrameError(
                 f"{name} is damaged or truncated ({error}). Check the camera's link or the copy."
             ) from None
+    if header.format == "WEBP" and getattr(header, "is_animated", False):  # OpenCV 4.5.4 reads no animation.
+        return cv2.cvtColor(np.asarray(header.convert("RGBA")), cv2.COLOR_RGBA2BGRA)
     if header.format == "TIFF" and header.getexif().get(_ORIENTATION, 1) != 1:
         data = _without_tiff_orientation(data)
     return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)

@@ -51,7 +51,7 @@ def _read(page: Image.Image, where: str, sensor: SensorRange) -> Frame | Unreada
         return Unreadable(where, "Only pages of 8 bits, or of 16-bit grey, can be read. Save each page as a file.")
     try:
         check_size(*page.size)
-        upright = ImageOps.exif_transpose(page) or page
+        upright = page if page.format == "TIFF" else ImageOps.exif_transpose(page) or page  # Loading turns a TIFF.
         if is_16_bit_grey:
             return Frame(sensor.to_8_bits(np.atleast_3d(np.asarray(upright).astype(np.uint16))), cv2.COLOR_GRAY2RGB)
         return Frame(np.asarray(upright.convert("RGB")))

@@ -11,8 +11,9 @@ from types import SimpleNamespace
 import av
 import cv2
 import numpy as np
+import pytest
 import yaml
-from PIL import Image
+from PIL import Image, MpoImagePlugin
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
@@ -26,6 +27,8 @@ MCAP_MAGIC = b"\x89MCAP0\r\n"
 START = 1_700_000_000_123_456_789
 PERIOD = 100_000_000
 DELAY = 7_000_000  # From a frame's stamp to its receipt.
+ORIENTATION = 0x0112  # EXIF's tag, which Ubuntu 22.04's Pillow has no name for.
+needs_mpo = pytest.mark.skipif(MpoImagePlugin.MpoImageFile.format not in Image.SAVE_ALL, reason="needs Pillow 9.3")
 ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.ROS2_HUMBLE)
 FORMATS = [
     *("mcap", "mcap-storage", "mcap-message", "mcap-file", "sqlite3", "sqlite3-message", "sqlite3-file"),

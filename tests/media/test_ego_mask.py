@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from PIL import ExifTags, Image, ImageFilter
+from PIL import Image, ImageFilter
 
 from foveanet_ros import FoveaNetError, Frame
 from foveanet_ros.media.ego_mask import check_ego_mask_fits, read_ego_mask
 from foveanet_ros.sample import render
+from tests.media.recordings import ORIENTATION
 
 BODY = np.mgrid[:48, :64].sum(axis=0) > 70
 WHITE = BODY.astype(np.uint8) * 255
@@ -49,7 +50,7 @@ def test_an_unreadable_file_is_named(tmp_path, name):
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif"])
 def test_it_is_turned_by_exif(tmp_path, suffix):
     exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
+    exif[ORIENTATION] = 6
     Image.fromarray(np.rot90(WHITE)).save(path := tmp_path / f"mask{suffix}", exif=exif)
     assert np.array_equal(read_ego_mask(path) != 0, BODY)
 

@@ -1,11 +1,11 @@
 import cv2
 import numpy as np
 import pytest
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image, ImageOps
 
 from foveanet_ros.errors import FrameError
 from foveanet_ros.media.images import read_image
-from tests.media.recordings import cut_off, noise
+from tests.media.recordings import ORIENTATION, cut_off, noise
 
 PICTURE = noise(0, 33, 21)
 GREY = PICTURE[..., :1].repeat(3, axis=2)
@@ -15,9 +15,10 @@ GREY = PICTURE[..., :1].repeat(3, axis=2)
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_it_is_turned_as_a_viewer_turns_it(tmp_path, suffix, orientation):
     exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = orientation
+    exif[ORIENTATION] = orientation
     Image.fromarray(PICTURE).save(path := tmp_path / f"photo{suffix}", exif=exif, subsampling=0)
-    with Image.open(path) as image:
+    Image.fromarray(PICTURE).save(lossless := tmp_path / "lossless.png", exif=exif)
+    with Image.open(lossless if suffix == ".tiff" else path) as image:  # Pillow 9.0 would turn a TIFF twice.
         shown = np.asarray(ImageOps.exif_transpose(image), int)
     assert shown.shape[:2] == ((21, 33) if orientation < 5 else (33, 21))
     assert np.abs(read_image(path).rgb() - shown).max() <= 2
@@ -27,7 +28,7 @@ def test_it_is_turned_as_a_viewer_turns_it(tmp_path, suffix, orientation):
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 def test_grey_and_deep_pictures_are_turned_too(tmp_path, suffix, dtype):
     exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
+    exif[ORIENTATION] = 6
     stored = np.rot90(GREY[..., 0]).astype(dtype) * (np.iinfo(dtype).max // 255)
     Image.fromarray(stored).save(path := tmp_path / f"photo{suffix}", exif=exif)
     assert np.array_equal(read_image(path).rgb(), GREY)

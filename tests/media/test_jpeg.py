@@ -9,6 +9,7 @@ from PIL import Image
 from foveanet_ros.errors import FrameError
 from foveanet_ros.media.compression import decompress
 from foveanet_ros.sample import render
+from tests.media.recordings import needs_mpo
 
 PICTURE = cv2.add(render(0, 320, 240).image, np.random.default_rng(0).integers(0, 24, (240, 320, 3), np.uint8))
 KINDS = {
@@ -64,6 +65,7 @@ def test_damage_is_refused_even_behind_a_habit(kind, damage, habit):
             decompress(DAMAGE[damage](data, at), "It")
 
 
+@needs_mpo
 def test_a_progressive_file_and_a_phones_two_pictures_are_read():
     file = io.BytesIO()
     Image.fromarray(PICTURE[..., ::-1]).save(

@@ -4,14 +4,14 @@ from PIL import Image
 
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.media.recording import StampedFrame
-from tests.media.recordings import noise, write_pages
+from tests.media.recordings import ORIENTATION, needs_mpo, noise, write_pages
 
 PICTURES = [noise(index) for index in range(4)]
 
 
 @pytest.mark.parametrize("name", ["a.tiff", "a.png", "a.apng", "a.webp"])
 def test_every_page_and_animation_frame_is_read(tmp_path, name):
-    frames = list(open_recording(write_pages(tmp_path / name, PICTURES, lossless=True)).frames())
+    frames = list(open_recording(write_pages(tmp_path / name, PICTURES, lossless=True, duration=100)).frames())
     assert np.array_equal([frame.frame.rgb() for frame in frames], PICTURES)
 
 
@@ -21,6 +21,12 @@ def test_pages_may_differ_in_size_and_depth(tmp_path):
     assert np.array_equal(grey.frame.rgb()[..., 0], ramp >> 4)
 
 
+def test_every_page_is_turned_upright(tmp_path):
+    path = write_pages(tmp_path / "a.tif", [np.rot90(picture) for picture in PICTURES], tiffinfo={ORIENTATION: 6})
+    assert np.array_equal([frame.frame.rgb() for frame in open_recording(path).frames()], PICTURES)
+
+
+@needs_mpo
 def test_a_jpegs_preview_is_no_page(tmp_path):
     Image.fromarray(PICTURES[0]).save(
         tmp_path / "a.jpg", "MPO", save_all=True, append_images=[Image.new("RGB", (8, 6))]
