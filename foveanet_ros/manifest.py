@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, FiniteFloat, ValidationError, model_validator
+from pydantic import Field, FiniteFloat, NonNegativeInt, ValidationError, model_validator
 
 from foveanet_ros.downloads import Download
 from foveanet_ros.errors import FoveaNetError, ModelError, describe
@@ -61,7 +61,9 @@ class Manifest(Strict):
         default=((960, 720), (1152, 648), (1200, 600), (1512, 456), (720, 960)), min_length=1
     )
     architecture: Architecture | None = Architecture()  # To rebuild it in PyTorch. An imported network has none.
-    heads: tuple[Head, ...] = ()  # With `obstacles`, the last of `classes` is theirs.
+    heads: tuple[Head, ...] = ()  # With `obstacles`, the last of `classes` before the added ones is theirs.
+    adaptations: tuple[NonNegativeInt, ...] = ()  # How many classes each `foveanet adapt` added, at the end.
+    untrained: tuple[str, ...] = ()  # The parts that have not yet learned these classes.
     # Class names, grouped for hierarchical inference. By default, the classes' categories.
     hierarchy: tuple[tuple[str, ...], ...] = ()
     # These two describe the graphs, so a training run has neither.
@@ -94,14 +96,26 @@ class Manifest(Strict):
     def _heads_have_their_classes(self) -> "Manifest":
         if self.heads and not self.ground:
             raise ValueError(f"heads need a class of the category {GROUND!r}, such as the road")
-        if "obstacles" in self.heads and self.classes[-1].name != OBSTACLE.name:
+        if len(self.classes) - sum(self.adaptations) < 2:
+            raise ValueError("adaptations add more classes than there are")
+        if "obstacles" in self.heads and self.classes[len(self.network_classes)].name != OBSTACLE.name:
             raise ValueError(f"with the obstacles head, the last class must be {OBSTACLE.name!r}")
         return self
 
     @property
+    def network_classes(self) -> tuple[SemanticClass, ...]:
+        """Those that the networks score by themselves."""
+        before_adapting = self.classes[: len(self.classes) - sum(self.adaptations)]
+        return before_adapting[:-1] if "obstacles" in self.heads else before_adapting
+
+    @property
+    def added_classes(self) -> tuple[SemanticClass, ...]:
+        return self.classes[len(self.classes) - sum(self.adaptations) :]
+
+    @property
     def scored_classes(self) -> tuple[SemanticClass, ...]:
-        """Those that the networks and the refiners score. Obstacles are laid over them afterwards."""
-        return self.classes[:-1] if "obstacles" in self.heads else self.classes
+        """Those that a mode's scores and the refiners have. Obstacles are laid over them afterwards."""
+        return self.network_classes + self.added_classes
 
     @property
     def has_cues(self) -> bool:

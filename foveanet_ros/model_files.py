@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from foveanet_ros.checksums import checksum
-from foveanet_ros.own_files import OwnFiles
+from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.own_files import OwnFiles, is_empty
 
 # What release 0.1.0 wrote. It kept no checksums.
 _FIRST_PARTS = "detector", "enet", "fcn", "pen", "refiners", "teacher"
@@ -24,6 +25,14 @@ def model_files(folder: Path) -> OwnFiles:
     if not own.names:
         own.adopt(_unrecorded_files(folder))
     return own
+
+
+def check_replaceable(folder: Path, overwrite: bool) -> None:
+    """Raises unless a new model may go there. Call it before the work, so that none is wasted."""
+    if not is_empty(folder) and not overwrite:
+        raise FoveaNetError(f"{folder} is not empty. Choose another folder, or pass --overwrite.")
+    own = model_files(folder)
+    own.check(own.names)
 
 
 def _unrecorded_files(folder: Path) -> list[str]:

@@ -17,7 +17,7 @@ from foveanet_ros.manifest import FORMAT_VERSION, Manifest
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.sample import render
 from foveanet_ros.training.recipe import Recipe
-from foveanet_ros.training.run import Record
+from foveanet_ros.training.record import Record
 from foveanet_ros.training.start import starting_network
 
 PICTURES = "mask", "refined", "confidence", "plain_refined"

@@ -8,7 +8,7 @@ import pytest
 import foveanet_ros
 
 PACKAGE = Path(foveanet_ros.__file__).resolve().parent
-TORCH_USERS = "model/", "training/", "export/", "benchmark/pytorch.py"
+TORCH_USERS = "model/", "adapting/", "training/", "export/", "benchmark/pytorch.py"
 ONLY_IN = {
     "torch": TORCH_USERS,
     "timm": TORCH_USERS,
@@ -25,6 +25,7 @@ ONLY_IN = {
         "__init__.py",
         "stream.py",
         "verification.py",
+        "adapting/",
         "batch/",
         "cli/",
         "evaluation/",

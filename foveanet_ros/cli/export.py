@@ -4,9 +4,7 @@ import argparse
 from pathlib import Path
 
 from foveanet_ros.cli.options import needs_extra
-from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.model_files import model_files
-from foveanet_ros.own_files import is_empty
+from foveanet_ros.model_files import check_replaceable, model_files
 from foveanet_ros.sample import render
 
 
@@ -19,16 +17,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     with needs_extra("train"):
         from foveanet_ros.export.check import verify
+        from foveanet_ros.export.readiness import check_readiness
         from foveanet_ros.export.writer import export
-        from foveanet_ros.model.network import FoveaNet
+        from foveanet_ros.training.first_release import load_network
 
     output: Path = arguments.output
-    if not is_empty(output) and not arguments.overwrite:
-        raise FoveaNetError(f"{output} is not empty. Choose another folder, or pass --overwrite.")
-    own = model_files(output)
-    own.check(own.names)
-    network = FoveaNet.load(arguments.source)
-    with own.writing() as draft:
+    check_replaceable(output, arguments.overwrite)
+    network = load_network(arguments.source)
+    check_readiness(network.manifest)
+    with model_files(output).writing() as draft:
         export(network, draft)
         agreement = verify(draft, render(0, 640, 400).image)
     print(f"Wrote {output}. Its masks agree with PyTorch on at least {min(agreement.values()):.2%} of pixels.")

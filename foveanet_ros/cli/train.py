@@ -37,7 +37,15 @@ def run(arguments: argparse.Namespace) -> int:
     with needs_extra("train"):
         from foveanet_ros.training.run import train
 
-    train(recipe, root, arguments.output, arguments.stages)
-    if os.environ.get("RANK", "0") == "0":  # Under torchrun, the others end while this one still validates.
+    record = train(recipe, root, arguments.output, arguments.stages)
+    if os.environ.get("RANK", "0") != "0":  # Under torchrun, the others end while the first still validates.
+        return 0
+    if discarded := [name for name, stage in record.finished.items() if stage.discarded]:
+        logger.warning(
+            "These stages ended worse than they began, and changed nothing: %s. Try a lower `rate`, more steps "
+            "or more data, in another --output. For a few frames, use `foveanet adapt`.",
+            ", ".join(discarded),
+        )
+    else:
         logger.info("Trained. Next: foveanet export %s --output MODEL", arguments.output)
     return 0

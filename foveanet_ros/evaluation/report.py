@@ -74,15 +74,23 @@ def tables(report: Scores) -> list[Table]:
 
 
 def page(report: Scores, failures: Sequence[Failure], classes: Sequence[SemanticClass]) -> str:
-    title = escape(f"{report['model']} on {report['data']}")
+    parts = [
+        f"<p>{escape(heading(report))}</p>",
+        *(table.html() for table in tables(report)),
+        f"<h2>The worst frames: {escape(report['published'])}</h2>",
+        *(_section(failure, classes) for failure in failures),
+    ]
+    return document(f"{report['model']} on {report['data']}", parts)
+
+
+def document(title: str, parts: Sequence[str]) -> str:
+    """`parts` are HTML."""
     return "\n".join(
         [
             '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
-            f"<title>{title}</title>\n<style>{_STYLE}</style>",
-            f"<h1>{title}</h1>\n<p>{escape(heading(report))}</p>",
-            *(table.html() for table in tables(report)),
-            f"<h2>The worst frames: {escape(report['published'])}</h2>",
-            *(_section(failure, classes) for failure in failures),
+            f"<title>{escape(title)}</title>\n<style>{_STYLE}</style>",
+            f"<h1>{escape(title)}</h1>",
+            *parts,
             "</html>\n",
         ]
     )
@@ -100,11 +108,11 @@ def _section(failure: Failure, classes: Sequence[SemanticClass]) -> str:
         marked[(mask != sample.labels) & (sample.labels != IGNORED)] = 255, 40, 40
         pictures["Labels"] = overlay(frame, sample.labels, classes)
         pictures["Wrong pixels, in red"], what = marked, "labelled pixels are wrong"
-    figures = "".join(_figure(caption, picture) for caption, picture in pictures.items())
+    figures = "".join(figure(caption, picture) for caption, picture in pictures.items())
     return f"<h3>{escape(sample.name)}: {failure.wrong:.1f}% of {what}</h3>\n<section>{figures}</section>"
 
 
-def _figure(caption: str, picture: Pixels) -> str:
+def figure(caption: str, picture: Pixels) -> str:
     scale = min(1.0, _PICTURE_WIDTH / picture.shape[1])
     reduced = cv2.resize(picture[..., ::-1], None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     jpeg = b64encode(cv2.imencode(".jpg", reduced, (cv2.IMWRITE_JPEG_QUALITY, 85))[1].tobytes()).decode()

@@ -7,6 +7,7 @@ import torch
 from foveanet_ros import Output, Segmenter, Settings
 from foveanet_ros.errors import ModelError
 from foveanet_ros.frame import Pixels
+from foveanet_ros.manifest import AUTO
 from foveanet_ros.model.eager import EagerPipeline
 from foveanet_ros.model.network import FoveaNet
 
@@ -17,7 +18,8 @@ _MASKS = Output.MASK, Output.REFINED, Output.PLAIN_REFINED
 def verify(folder: Path, picture: Pixels) -> dict[str, float]:
     """For each mode and mask, the share of pixels on which both agree. Raises `ModelError` if one is too low."""
     network, agreement = FoveaNet.load(folder), {}
-    with Segmenter(Settings(model=folder, backend="cpu", precision="fp32")) as segmenter, torch.no_grad():
+    settings = Settings(model=folder, mode=AUTO, backend="cpu", precision="fp32")
+    with Segmenter(settings) as segmenter, torch.no_grad():
         layout = segmenter.layout(picture.shape[1], picture.shape[0])
         for mode, pipeline in segmenter.manifest.modes.items():
             names = [output.value for output in _MASKS if output in pipeline.outputs]

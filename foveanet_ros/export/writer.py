@@ -13,13 +13,14 @@ from foveanet_ros.export.external_data import StoredTensor, point_at, stored_ten
 from foveanet_ros.export.tracing import trace_modes
 from foveanet_ros.model.context import DINOV2
 from foveanet_ros.model.graphs import graphs
-from foveanet_ros.model.modes import modes
+from foveanet_ros.model.modes import trained_modes
 from foveanet_ros.model.network import FoveaNet, weights
 from foveanet_ros.runtime.graph import INPUT_RANGES
 
 
 def export(network: FoveaNet, folder: Path) -> None:
     """Into an empty folder. The graphs are checked by `verify`."""
+    modes = trained_modes(network.manifest)
     network.save(folder)
     network = FoveaNet.load(folder)
     stored: dict[int, StoredTensor] = {}
@@ -33,7 +34,7 @@ def export(network: FoveaNet, folder: Path) -> None:
 
     ids = {name: id(tensor) for name, tensor in network.state_dict(prefix="network.", keep_vars=True).items()}
     ranges = input_ranges(network)
-    for name, model in trace_modes(network, partial(graphs, network), modes(network.manifest)):
+    for name, model in trace_modes(network, partial(graphs, network), modes):
         kernels = {node.name: ids.get(node.input[1]) for node in model.graph.node if node.op_type == "Conv"}
         known_ranges = {node: ranges[kernel] for node, kernel in kernels.items() if kernel in ranges}
         model.metadata_props.add(key=INPUT_RANGES, value=json.dumps(known_ranges))
@@ -41,9 +42,7 @@ def export(network: FoveaNet, folder: Path) -> None:
             if ids.get(initializer.name) in stored:
                 _point_at_weight(model, initializer, stored[ids[initializer.name]])
         onnx.save(model, folder / f"{name}.onnx")
-    network.manifest.model_copy(update={"modes": modes(network.manifest), "checksums": checksums_of(folder)}).save(
-        folder
-    )
+    network.manifest.model_copy(update={"modes": modes, "checksums": checksums_of(folder)}).save(folder)
 
 
 def _point_at_weight(model: onnx.ModelProto, initializer: onnx.TensorProto, stored: StoredTensor) -> None:

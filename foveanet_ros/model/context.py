@@ -75,6 +75,6 @@ class ContextHead(nn.Module):
 
 def add_to_scores(scores: Tensor, context: Tensor, manifest: Manifest) -> Tensor:
     """After an FP16 overflow the branch has no opinion, and the FCN's classes stand."""
-    shares = [THIN_SHARE if kind.thin else BROAD_SHARE for kind in manifest.scored_classes]
+    shares = [THIN_SHARE if kind.thin else BROAD_SHARE for kind in manifest.network_classes]
     share = torch.tensor(shares, device=scores.device)[:, None, None]
     return scores * (1 - share) + resize(finite(context[:, :-1]) * share, scores.shape[2:])

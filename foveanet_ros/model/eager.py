@@ -31,7 +31,7 @@ class EagerPipeline(nn.Module):
         if pipeline.downloads:
             network.transformer()
         for part in network.children():
-            if part is not network.refiners:
+            if part not in (network.refiners, network.adapters):
                 part.to(self.network_type)
         for name, tensor in host_tensors(layout).items():
             self.register_buffer(name, tensor)

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+from torch import Tensor
+
 from foveanet_ros.layout import Layout
 from foveanet_ros.model import context, fovea, obstacles, pixels
 from foveanet_ros.model.detector import best_boxes
@@ -12,7 +14,7 @@ from foveanet_ros.model.source import GraphSource
 
 def graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
     """The modes choose among them. What a head adds to a graph takes that graph's place."""
-    return _paper_graphs(network, layout) | _head_graphs(network, layout)
+    return _paper_graphs(network, layout) | _head_graphs(network, layout) | _adapter_graphs(network)
 
 
 def _paper_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
@@ -33,7 +35,6 @@ def _paper_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
         "plain_crf_accurate": GraphSource(refiners.plain_accurate, ("scores_{}",)),
         "plain_crf_fast": GraphSource(refiners.plain_fast, ("scores_{}",)),
         "mask": GraphSource(partial(pixels.mask, layout=layout), ("camera_{}",)),
-        "baseline_mask": GraphSource(partial(pixels.mask, layout=layout), ("camera_{}",)),
         "confidence": GraphSource(partial(pixels.confidence, layout=layout), ("camera_{}",)),
     }
 
@@ -53,6 +54,7 @@ def _head_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
     if "obstacles" in manifest.heads:
         sources |= {
             "mask": GraphSource(partial(pixels.mask_with_obstacles, **setting), ("camera_{}",)),
+            "baseline_mask": GraphSource(partial(pixels.mask_without_obstacles, **setting), ("camera_{}",)),
             "confidence": GraphSource(partial(pixels.confidence_with_obstacles, **setting), ("camera_{}",)),
         }
         for mode, threshold in obstacles.THRESHOLDS.items():
@@ -65,4 +67,21 @@ def _head_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
             ),
             "add_context": GraphSource(partial(context.add_to_scores, manifest=manifest), ("{}/2",)),
         }
+    return sources
+
+
+def _adapter_graphs(network: FoveaNet) -> dict[str, GraphSource]:
+    if network.adapters is None:
+        return {}
+    sources = {
+        f"adapt_{name}": GraphSource(adapter, (f"before_{name}_{{}}",)) for name, adapter in network.adapters.items()
+    }
+    if context_head := network.context_head:
+
+        def with_tokens(image: Tensor) -> tuple[Tensor, Tensor]:
+            tokens = network.transformer()(image)
+            return context_head(tokens), tokens
+
+        sizes = f"{{}}/{context.STRIDE}", f"{{}}/{context.TOKEN}"
+        sources["context"] = GraphSource(with_tokens, sizes, is_network=True)
     return sources

@@ -1,9 +1,16 @@
 """FoveaNet's modes: how its graphs are joined."""
 
 from foveanet_ros.manifest import Manifest
+from foveanet_ros.model.adapter import adapter_name
 from foveanet_ros.model.context import DINOV2
 from foveanet_ros.pipeline import CANDIDATE, Pipeline, Step
 
+# The parts that decide each mode's classes.
+SCORING_PARTS = {
+    "robust": ("fcn", "fcn_head", "context_head"),
+    "accurate": ("fcn", "fcn_head"),
+    "fast": ("enet", "enet_head"),
+}
 _LOOK = (
     Step("prepare", ("frame",), ("picture", "image")),
     Step("pen", ("image",), ("heat",)),
@@ -17,16 +24,23 @@ def modes(manifest: Manifest) -> dict[str, Pipeline]:
     return {"robust": _robust(manifest)} | pipelines if "context" in manifest.heads else pipelines
 
 
+def trained_modes(manifest: Manifest) -> dict[str, Pipeline]:
+    """Those that a model may declare: every network that scores their classes has learned them."""
+    untrained = set(manifest.untrained)
+    return {mode: pipeline for mode, pipeline in modes(manifest).items() if untrained.isdisjoint(SCORING_PARTS[mode])}
+
+
 def _robust(manifest: Manifest) -> Pipeline:
+    tokens = ["tokens"] if manifest.adaptations else []
     steps = [
         *_LOOK,
-        Step("context", ("image",), ("context_logits",), lane=2),
+        Step("context", ("image",), ("context_logits", *tokens), lane=2),
         *_branches(manifest, "branch_scores"),
         Step("add_context", ("branch_scores", "context_logits"), ("scores",)),
         _perspective_crf("heat", "refined_scores"),
         *_decide(manifest, "robust"),
     ]
-    return Pipeline.of(steps, downloads=(DINOV2,))
+    return Pipeline.of(_adapted(steps, manifest, "robust", *tokens), downloads=(DINOV2,))
 
 
 def _accurate(manifest: Manifest) -> Pipeline:
@@ -38,10 +52,10 @@ def _accurate(manifest: Manifest) -> Pipeline:
         _perspective_crf("depth", "depth_scores"),
         *_decide(manifest, "accurate"),
         _baseline(manifest, "plain_scores", "plain_refined"),
-        _baseline(manifest, "coarse_logits", "coarse_mask"),
+        *([] if manifest.adaptations else [_baseline(manifest, "coarse_logits", "coarse_mask")]),
         _baseline(manifest, "depth_scores", "depth_refined"),
     ]
-    return Pipeline.of(steps)
+    return Pipeline.of(_adapted(steps, manifest, "accurate"))
 
 
 def _fast(manifest: Manifest) -> Pipeline:
@@ -54,7 +68,20 @@ def _fast(manifest: Manifest) -> Pipeline:
         *_decide(manifest, "fast"),
         _baseline(manifest, "plain_scores", "plain_refined"),
     ]
-    return Pipeline.of(steps)
+    return Pipeline.of(_adapted(steps, manifest, "fast"))
+
+
+def _adapted(steps: list[Step], manifest: Manifest, mode: str, *tokens: str) -> list[Step]:
+    """Puts the mode's adapters, the oldest first, between the step that writes `scores` and those that read them."""
+    names = [adapter_name(mode, number) for number in range(len(manifest.adaptations))]
+    scores = [*(f"before_{name}" for name in names), "scores"]
+    place, writer = next((place, step) for place, step in enumerate(steps) if "scores" in step.outputs)
+    writer = writer._replace(outputs=tuple(scores[0] if name == "scores" else name for name in writer.outputs))
+    adapters = [
+        Step(f"adapt_{name}", (before, "image", "visible", "features", *tokens), (after,))
+        for name, before, after in zip(names, scores[:-1], scores[1:], strict=True)
+    ]
+    return [*steps[:place], writer, *adapters, *steps[place + 1 :]]
 
 
 def _branches(manifest: Manifest, scores: str) -> list[Step]:

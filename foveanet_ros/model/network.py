@@ -12,6 +12,7 @@ from foveanet_ros.checksums import check_files
 from foveanet_ros.errors import ModelError
 from foveanet_ros.manifest import Manifest
 from foveanet_ros.model import heads
+from foveanet_ros.model.adapter import adapters
 from foveanet_ros.model.context import DINOV2, ContextHead, Transformer
 from foveanet_ros.model.detector import Detector
 from foveanet_ros.model.enet import ENet
@@ -28,7 +29,7 @@ class FoveaNet(nn.Module):
         if manifest.architecture is None:
             raise ModelError(f"{manifest.name} was imported, so it has no PyTorch form. Train it with its own tools.")
         self.manifest = manifest.model_copy(update={"modes": {}, "checksums": {}})  # Only exporting makes graphs.
-        classes = len(manifest.scored_classes)
+        classes = len(manifest.network_classes)
         self.fcn = TwoBranchFCN(classes, manifest.architecture, pretrained)
         self.enet = ENet(classes)
         self.pen = PEN(self.fcn.trunk, manifest.architecture, pretrained)
@@ -37,6 +38,7 @@ class FoveaNet(nn.Module):
         self.fcn_head = heads.fcn_head(self.fcn.trunk.feature_info.channels()) if manifest.has_cues else None
         self.enet_head = heads.enet_head() if manifest.has_cues else None
         self.context_head = ContextHead(classes) if "context" in manifest.heads else None
+        self.adapters = adapters(manifest) if manifest.adaptations else None
         self.parts = [name for name, _ in self.named_children()]
         self.downloaded = nn.ModuleDict()  # Not ours, so no part: never trained and never saved.
 

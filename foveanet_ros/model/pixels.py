@@ -30,11 +30,16 @@ def mask(scores: Tensor, ego: Tensor, layout: Layout) -> Tensor:
     return _to_camera(_argmax(_decided(scores, layout)), ego)
 
 
+def mask_without_obstacles(scores: Tensor, ego: Tensor, manifest: Manifest, layout: Layout) -> Tensor:
+    """For a baseline of a model that has obstacles."""
+    return _to_camera(_best_class(_decided(scores, layout), manifest), ego)
+
+
 def mask_with_obstacles(scores: Tensor, ego: Tensor, obstacles: Tensor, manifest: Manifest, layout: Layout) -> Tensor:
     """Obstacles go on last, so no refiner can smooth them away."""
-    best = _argmax(_decided(scores, layout))
+    best = _best_class(_decided(scores, layout), manifest)
     is_obstacle = _lead(_decided(obstacles, layout), best, manifest) > 0
-    return _to_camera(torch.where(is_obstacle, float(len(manifest.scored_classes)), best), ego)
+    return _to_camera(torch.where(is_obstacle, float(len(manifest.network_classes)), best), ego)
 
 
 def confidence(scores: Tensor, layout: Layout) -> Tensor:
@@ -43,7 +48,8 @@ def confidence(scores: Tensor, layout: Layout) -> Tensor:
 
 def confidence_with_obstacles(scores: Tensor, obstacles: Tensor, manifest: Manifest, layout: Layout) -> Tensor:
     scores = _content(scores, layout)
-    obstacle = _lead(resize(_content(obstacles, layout), scores.shape[2:]), _argmax(scores), manifest).sigmoid()
+    best = _best_class(scores, manifest)
+    obstacle = _lead(resize(_content(obstacles, layout), scores.shape[2:]), best, manifest).sigmoid()
     return _to_bytes(torch.where(obstacle > 0.5, obstacle, (1 - obstacle) * _best_probability(scores)), layout)
 
 
@@ -57,9 +63,19 @@ def markings(cues: Tensor, ego: Tensor, layout: Layout) -> Tensor:
 def _lead(obstacles: Tensor, best: Tensor, manifest: Manifest) -> Tensor:
     """An obstacle's logit against the best class. To displace any but the ground, it must be sure."""
     lead = obstacles - SURE
+    if manifest.added_classes:  # The head still finds a cone unknown when the user has taught its name.
+        lead = torch.where(best > len(manifest.network_classes), ABSENT, lead)
     for class_id in manifest.ground:
         lead = torch.where((best - class_id).abs() < 0.5, obstacles, lead)
     return lead
+
+
+def _best_class(scores: Tensor, manifest: Manifest) -> Tensor:
+    """The obstacle class has no score, and keeps its id when classes are added after it."""
+    best = _argmax(scores)
+    if manifest.added_classes:
+        best = torch.where(best > len(manifest.network_classes) - 0.5, best + 1, best)
+    return best
 
 
 def _best_probability(scores: Tensor) -> Tensor:

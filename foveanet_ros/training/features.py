@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -63,10 +64,14 @@ def _packed(part: Tensor) -> Tensor:
 
 def _random_window(rng: np.random.Generator, example: Example, cells: Sequence[int]) -> Example:
     grid = np.array(example[0].shape[2:])
-    start = rng.integers(grid - cells + 1)
+    return window_at(example, rng.integers(grid - cells + 1), cells)
+
+
+def window_at(example: Example, start: NDArray[np.int64], cells: Sequence[int]) -> Example:
+    """`start` and `cells` count rows and columns of the coarsest map."""
     window = []
     for part in example:
-        scale = part.shape[2] // grid[0]
+        scale = part.shape[2] // example[0].shape[2]
         (top, left), (bottom, right) = start * scale, (start + cells) * scale
         window.append(part[..., top:bottom, left:right])
     return window

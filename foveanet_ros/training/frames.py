@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
@@ -24,6 +25,7 @@ class Summary:
     size: tuple[int, int]  # Width, height.
     sketch: Pixels  # The labels of one pixel in SKETCH_STRIDE.
     objects: Objects
+    pixels: NDArray[np.intp]  # How many have each label, up to VOID.
 
 
 class Frames:
@@ -54,6 +56,7 @@ class Frames:
             raise DataError(f"{dataset.name} cannot be used:{some(faults, 10, separator='')}")
         counts = [np.bincount(summary.sketch.ravel(), minlength=VOID + 1) for summary in self.summaries]
         self.counts = np.stack(counts)[:, : len(dataset.classes)]  # Of each class's pixels in each sketch.
+        self.pixels = np.sum([summary.pixels for summary in self.summaries], 0)
 
     def __len__(self) -> int:
         return len(self.summaries)
@@ -72,7 +75,9 @@ class Frames:
         height, width = sample.image.shape[:2]
         labels = np.full((1, 1), VOID, np.uint8) if sample.labels is None else sample.labels
         sketch = labels[::SKETCH_STRIDE, ::SKETCH_STRIDE].copy()
-        return Summary((width, height), sketch, find_objects(sample, self.dataset.classes)), stack_planes(sample)
+        pixels = np.bincount(labels.ravel(), minlength=VOID + 1)
+        summary = Summary((width, height), sketch, find_objects(sample, self.dataset.classes), pixels)
+        return summary, stack_planes(sample)
 
 
 def stack_planes(sample: Sample) -> Tensor:

@@ -3,31 +3,32 @@
 import errno
 import logging
 import shutil
+import statistics
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Literal
 
+import numpy as np
 import torch
-from pydantic import Field, ValidationError
 
-from foveanet_ros.datasets.classes import DataError
-from foveanet_ros.errors import FoveaNetError, describe
-from foveanet_ros.model.network import FoveaNet
+from foveanet_ros.datasets.classes import CLASS_LISTS, VOID, DataError
+from foveanet_ros.datasets.layouts import some
+from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.model_files import model_files
 from foveanet_ros.own_files import STATE, is_empty
-from foveanet_ros.records import Strict
+from foveanet_ros.training.first_release import load_network
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.loop import Loop
 from foveanet_ros.training.recipe import Recipe, StageSettings
+from foveanet_ros.training.record import Record, StageRecord
 from foveanet_ros.training.stage import Figures, TrainingStage
 from foveanet_ros.training.start import starting_network
 from foveanet_ros.training.workers import Worker, join
 
 logger = logging.getLogger(__name__)
 
-RECORD = "run.json"
+_CLASSIFYING_PARTS = "teacher", "enet", "fcn", "context_head"
 STAGES = {
     "teacher": "teacher.TeacherStage",
     "enet": "parsing.ENetStage",
@@ -41,23 +42,6 @@ STAGES = {
 }
 
 
-class StageRecord(Strict):
-    steps: int
-    seconds: float
-    losses: list[float]
-    before: dict[str, float]
-    after: dict[str, float]
-
-
-class Record(Strict):
-    format_version: Literal[1] = 1
-    recipe: Recipe
-    finished: dict[str, StageRecord] = Field(default_factory=dict)
-
-    def save(self, folder: Path) -> None:
-        model_files(folder).write_text(RECORD, self.model_dump_json(indent=1) + "\n")
-
-
 def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) -> Record:
     """Runs the stages that `folder` has not yet finished. The recipe's data sets are relative to `root`."""
     if unknown := set(only) - recipe.stages.keys():
@@ -68,8 +52,11 @@ def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) 
         plans = {name: recipe.stages[name] for name in wanted if name not in record.finished}
         torch.manual_seed(recipe.seed)
         resuming = (folder / "manifest.json").exists()
-        network = FoveaNet.load(folder) if resuming else starting_network(recipe)
+        network = load_network(folder) if resuming else starting_network(recipe)
         splits = _check_data(recipe, plans, root, worker)
+        for name, plan in plans.items():
+            if plan.part in _CLASSIFYING_PARTS and not _is_paused(folder, name):
+                _check_classes(name, recipe, [frames for key, frames in splits[0].items() if key in plan.data])
         worker.wait()
         if worker.leads:
             model_files(folder).check(f"{plan.part}.safetensors" for plan in plans.values())
@@ -80,7 +67,7 @@ def train(recipe: Recipe, root: Path, folder: Path, only: Collection[str] = ()) 
         for name, plan in plans.items():
             # Each stage starts from the files, so a run that was interrupted ends as one that was not.
             worker.wait()
-            network = FoveaNet.load(folder).to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network = load_network(folder).to(worker.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
             train, val = ({key: split[key] for key in plan.data if key in split} for split in splits)
             torch.manual_seed(recipe.seed)
             try:
@@ -118,15 +105,40 @@ def _run_stage(name: str, stage: TrainingStage, record: Record, folder: Path) ->
     if leads:
         loop.save()
         loop.blend_with_start()
-        with model_files(folder).writing() as draft:
-            stage.save(draft)
         after = _report(f"{name} after {loop.step} steps", loop.validate())
+        # A teacher has no weights from before.
+        discarded = stage.plan.part in stage.network.parts and _is_worse(after, loop.before)
+        if discarded:
+            logger.warning("%s ended worse than it began, so %s keeps its weights from before.", name, stage.plan.part)
+        else:
+            _save_stage(stage, folder)
         record.finished[name] = StageRecord(
-            steps=loop.step, seconds=loop.seconds, losses=loop.losses, before=loop.before, after=after
+            steps=loop.step,
+            seconds=loop.seconds,
+            losses=loop.losses,
+            before=loop.before,
+            after=after,
+            discarded=discarded,
         )
         record.save(folder)
         model_files(folder).remove([loop.checkpoint.name])
         shutil.rmtree(stage.scratch, ignore_errors=True)
+
+
+def _is_worse(after: Figures, before: Figures) -> bool:
+    """By the mean of the headline figures. Without a val split, nothing is known to be worse."""
+    changes = [after[name] - before[name] for name in after if name in before and "/" not in name]
+    return bool(changes) and statistics.fmean(changes) < 0
+
+
+def _save_stage(stage: TrainingStage, folder: Path) -> None:
+    manifest = stage.network.manifest
+    untrained = tuple(part for part in manifest.untrained if part != stage.plan.part or stage.plan.baseline)
+    with model_files(folder).writing() as draft:
+        stage.save(draft)
+    if untrained != manifest.untrained:  # Only once the weights are in place.
+        with model_files(folder).writing() as draft:
+            manifest.model_copy(update={"untrained": untrained}).save(draft)
 
 
 def _report(title: str, figures: Figures) -> Figures:
@@ -142,14 +154,11 @@ def _stage_type(plan: StageSettings) -> type[TrainingStage]:
 
 
 def _open_record(recipe: Recipe, folder: Path) -> Record:
-    if not (folder / RECORD).exists():
+    record = Record.load(folder)
+    if record is None:
         if not is_empty(folder):
             raise DataError(f"{folder} is neither empty nor a training run. Choose another --output.")
         return Record(recipe=recipe)
-    try:
-        record = Record.model_validate_json((folder / RECORD).read_bytes())
-    except ValidationError as error:
-        raise DataError(f"{folder / RECORD} is damaged, or from a newer release. {describe(error)}") from None
     # What has not begun may change, and so may what only suits the machine.
     begun = [name for name in record.recipe.stages if name in record.finished or _is_paused(folder, name)]
     fixed = ["seed", "start_from"] + ["teacher"] * any(record.recipe.stages[name].part == "teacher" for name in begun)
@@ -171,6 +180,25 @@ def _is_paused(folder: Path, name: str) -> bool:
 
 def _scratch(folder: Path, name: str) -> Path:
     return folder / STATE / f"{name}.cache"
+
+
+def _check_classes(stage: str, recipe: Recipe, splits: list[Frames]) -> None:
+    """A network learns never to predict a class that it is never shown."""
+    pixels = np.sum([frames.pixels for frames in splits], 0)
+    absent = [entry.name for class_id, entry in enumerate(recipe.classes) if not pixels[class_id]]
+    if not absent:
+        return
+    fault = f"Stage {stage} has no pixel of {some(absent)} in {', '.join(frames.dataset.name for frames in splits)}"
+    # A public list stays whole, so that its ids match the data set's even when only part of that is used.
+    if recipe.classes in CLASS_LISTS.values() and len(recipe.classes) - len(absent) >= 2:
+        logger.warning("%s, so the model will not find that.", fault)
+        return
+    if pixels[VOID]:
+        fault += f", where {pixels[VOID] / pixels.sum():.0%} of the pixels are {VOID} or unlabelled, and so ignored"
+    raise DataError(
+        f"{fault}. A mask must hold each class's position in the class list: 0, 1, 2 and so on. Label the class, or "
+        "take it out of the recipe. `foveanet adapt` keeps the classes that you did not label."
+    )
 
 
 def _check_data(

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from foveanet_ros.datasets.classes import DataError
-from foveanet_ros.manifest import Manifest, model_folder
+from foveanet_ros.manifest import model_folder
 from foveanet_ros.model.network import FoveaNet
+from foveanet_ros.training.first_release import load_network
+from foveanet_ros.training.inheritance import inherit, untaught_parts
 from foveanet_ros.training.recipe import Recipe
 
 logger = logging.getLogger(__name__)
@@ -33,29 +35,31 @@ def starting_network(recipe: Recipe) -> FoveaNet:
         with from_timm(backbone, "Name a model with stages at strides 4 to 32, like resnet34."):
             network = FoveaNet(manifest, pretrained)
         _check_heads(recipe, network, inherited=())
-        return network
+        return _marked(network, inherited=())
     folder = model_folder(None if recipe.start_from == "shipped" else Path(recipe.start_from))
-    donor = FoveaNet.load(folder)
+    donor = load_network(folder)
     if donor.manifest.architecture != manifest.architecture:
         raise DataError(
             f"{folder} has another architecture than the recipe ({donor.manifest.architecture}). "
             "Make them the same, or start from `pretrained`."
         )
     network = FoveaNet(manifest.derived_from(donor.manifest, _origin(recipe, donor.manifest.name)))
-    own, given = network.state_dict(), donor.state_dict()
-    if _meaning(donor.manifest) != _meaning(manifest):
-        logger.info("The classes differ from those of %s, so the last layers and the refiners start afresh.", folder)
-        given = {key: value for key, value in given.items() if not _depends_on_classes(key)}
-    elif donor.manifest.class_groups != manifest.class_groups:
-        given = {key: value for key, value in given.items() if not key.startswith("refiners.")}
-    given = {key: value for key, value in given.items() if key in own}
+    inherit(network, donor)
+    if donor.manifest.adaptations:
+        logger.warning("The run starts from the networks of %s, without what `foveanet adapt` added.", folder)
     if dropped := [head for head in donor.manifest.heads if head not in manifest.heads]:
         logger.info("The recipe's `heads` leaves out %s, which %s has.", ", ".join(dropped), donor.manifest.name)
-    inherited = [part for part in donor.parts if all(key in given for key in own if key.startswith(f"{part}."))]
+    untaught = untaught_parts(manifest, donor.manifest).union(donor.manifest.untrained)
+    inherited = [part for part in donor.parts if part not in untaught]
     if not {"markings"}.intersection(manifest.heads) <= set(donor.manifest.heads):
         inherited = [part for part in inherited if part not in _NETWORK_UNDER]
     _check_heads(recipe, network, inherited)
-    network.load_state_dict(own | given)
+    return _marked(network, inherited)
+
+
+def _marked(network: FoveaNet, inherited: Collection[str]) -> FoveaNet:
+    untrained = tuple(part for part in network.parts if part not in inherited)
+    network.manifest = network.manifest.model_copy(update={"untrained": untrained})
     return network
 
 
@@ -72,11 +76,3 @@ def _check_heads(recipe: Recipe, network: FoveaNet, inherited: Collection[str]) 
 
 def _origin(recipe: Recipe, start: str) -> str:
     return f"{recipe.name} was trained on {', '.join(recipe.data)}, starting from {start}."
-
-
-def _meaning(manifest: Manifest) -> list[tuple[str, bool]]:
-    return [(entry.name, entry.road_user) for entry in manifest.scored_classes]
-
-
-def _depends_on_classes(key: str) -> bool:
-    return key.startswith("refiners.") or (".classify." in key and not key.startswith(("pen.", *_NETWORK_UNDER)))

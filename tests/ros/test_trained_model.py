@@ -25,9 +25,10 @@ def foveanet(*words):
     assert main(list(map(str, words))) == 0
 
 
-def make_model(root, name, preset, steps):
+def make_model(root, name, preset, steps, val="val"):
     """Trains a shipped recipe from random weights, at a tiny size. Stages that `steps` leaves out are dropped."""
     recipe = yaml.safe_load(find_recipe(preset).read_text()) | {"start_from": "random", "working_sizes": [[192, 96]]}
+    recipe["data"]["cityscapes"]["val"] = val
     tiny = {"epochs": None, "batch": 2, "crop": [96, 96], "vary": 0, "mix": 0}
     recipe["stages"] = {stage: recipe["stages"][stage] | tiny | plan for stage, plan in steps.items()}
     (root / f"{name}.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False))
@@ -52,12 +53,11 @@ def miou(root, model, mode):
 
 
 def test_the_loss_falls_and_the_result_beats_an_untrained_model(root, trained):
-    untrained = make_model(root, "untrained", "cityscapes", {"pen": {"steps": 1}})
     record = json.loads((root / "trained-run" / "run.json").read_text())["finished"]
     for stage, mode in ("fcn", "accurate"), ("enet", "fast"):
         losses = record[stage]["losses"]
         assert np.mean(losses[-5:]) < 0.8 * np.mean(losses[:5])
-        assert miou(root, trained, mode) > miou(root, untrained, mode) + 5
+        assert miou(root, trained, mode) > record[stage]["before"]["cityscapes mIoU"] + 5
 
 
 def published(probe, node, bridge):
@@ -77,6 +77,6 @@ def test_the_node_publishes_the_19_classes(probe, start_node, bridge, trained):
 
 
 def test_the_papers_preset_trains_exports_and_runs_in_the_node(probe, start_node, bridge, root):
-    model = make_model(root, "paper", "paper", {"pen": {"steps": 1}, "fcn": {"steps": 1}})
+    model = make_model(root, "paper", "paper", {"pen": {"steps": 1}, "fcn": {"steps": 1}}, val=None)
     names, mask = published(probe, start_node(model=str(model)), bridge)
     assert len(names) == 19 and mask.shape == (96, 192) and mask.max() < 19

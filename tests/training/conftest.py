@@ -44,3 +44,9 @@ def write_recipe(tmp_path, streets):
         return path
 
     return write
+
+
+@pytest.fixture
+def keeping_every_stage(monkeypatch):
+    """Whether a few steps help is chance. Tests of other things need their weights either way."""
+    monkeypatch.setattr("foveanet_ros.training.run._is_worse", lambda after, before: False)

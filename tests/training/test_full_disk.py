@@ -6,6 +6,8 @@ from foveanet_ros.training import loop
 from foveanet_ros.training.perspective import PENStage
 from tests.training.test_run import finished, same, train
 
+pytestmark = pytest.mark.usefixtures("keeping_every_stage")
+
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_full_disk_stops_it_with_one_message_and_it_resumes(write_recipe, tmp_path, monkeypatch, capsys):

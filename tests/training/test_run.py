@@ -21,6 +21,8 @@ from foveanet_ros.training.perspective import PENStage
 from foveanet_ros.training.recipe import Recipe, find_recipe
 from foveanet_ros.training.workers import Worker
 
+pytestmark = pytest.mark.usefixtures("keeping_every_stage")
+
 
 def train(recipe, run, *options):
     return main(["train", str(recipe), "--output", str(run), *options])
@@ -137,11 +139,12 @@ def test_a_stage_that_diverges_leaves_the_weights_alone(write_recipe, tmp_path, 
     assert same(tmp_path / "run", model_folder(None), "enet")
 
 
-def test_new_classes_keep_all_but_the_last_layers(write_recipe, tmp_path):
+def test_another_class_list_keeps_the_weights_of_each_class_by_name(write_recipe, tmp_path):
     assert train(write_recipe({"classes": "cityscapes"}, pen={}), tmp_path / "run") == 0
     new, shipped = FoveaNet.load(tmp_path / "run"), FoveaNet.load(model_folder(None))
     assert new.fcn.coarse.classify.out_channels == 19
     assert torch.equal(new.fcn.coarse.reduce[0].weight, shipped.fcn.coarse.reduce[0].weight)
+    assert torch.equal(new.fcn.coarse.classify.weight[0], shipped.fcn.coarse.classify.weight[3])  # Road.
 
 
 def test_an_unknown_backbone_is_named(write_recipe, tmp_path, capsys):
@@ -150,10 +153,12 @@ def test_an_unknown_backbone_is_named(write_recipe, tmp_path, capsys):
     assert "resnet19" in capsys.readouterr().err
 
 
-def test_two_workers_share_the_epochs(write_recipe, tmp_path):
+def test_two_workers_share_the_epochs(write_recipe, streets, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    recipe, run = write_recipe(enet={"steps": None, "epochs": 3}, pen={"steps": None, "seconds": 0.2}), tmp_path / "run"
+    unscored = {"data": {"streets": {"path": str(streets / "cityscapes"), "val": None}}}
+    recipe = write_recipe(unscored, enet={"steps": None, "epochs": 3}, pen={"steps": None, "seconds": 0.2})
+    run = tmp_path / "run"
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
     command = [sys.executable, *launcher, "-m", "foveanet_ros", "train", recipe, "--output", run]
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
