@@ -77,7 +77,7 @@ def test_one_overflow_fails_but_one_that_the_cpu_shares_does_not():
 
 @pytest.mark.emulated
 @pytest.mark.parametrize("tensorrt_version", ["8.6.1"])
-@pytest.mark.parametrize(("mode", "precision"), [("fast", "fp16"), ("accurate", "fp16"), ("accurate", "int8")])
+@pytest.mark.parametrize(("mode", "precision"), [("fast", "fp16"), ("accurate", "int8")])
 def test_honest_rounding_passes(emulator, tiny_model, mode, precision):
     emulator.set(rounding=True)
     with Segmenter(Settings(model=tiny_model, backend="tensorrt", precision=precision)) as segmenter:

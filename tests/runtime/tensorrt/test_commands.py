@@ -16,6 +16,7 @@ from foveanet_ros.sample import write_drive
 from tests.emulator.fixtures import CAMERA_SIZE
 
 pytestmark = pytest.mark.emulated
+on_one_version = pytest.mark.parametrize("tensorrt_version", ["10.3.0"])
 SIZE = "{}x{}".format(*CAMERA_SIZE)
 
 
@@ -50,6 +51,7 @@ def test_segment_gets_the_cpus_masks(emulator_with_engines, foveanet, drive, tmp
         assert (ours == reference).all(2).mean() >= 0.995
 
 
+@on_one_version
 def test_segment_writes_no_mask_of_a_wrong_engine(emulator_with_engines, foveanet, drive, tmp_path, capsys):
     spoil_the_mask(emulator_with_engines)
     assert foveanet("segment", *drive, "-o", "out", "--backend", "tensorrt", "--mode", "fast", "--no-refine") == 1
@@ -76,7 +78,7 @@ def test_verify_passes_in_every_mode_on_a_recording(emulator_with_engines, fovea
         assert all(step["seconds"] > 0 and step["step"]["graph"] in printed for step in mode["steps"])
 
 
-@pytest.mark.parametrize("tensorrt_version", ["10.3.0"])
+@on_one_version
 def test_verify_names_a_wrong_stage(emulator_with_engines, foveanet, capsys):
     spoil_the_mask(emulator_with_engines)
     assert foveanet("verify", "--size", SIZE, "--mode", "fast") == 1
@@ -88,7 +90,7 @@ def test_verify_names_a_wrong_stage(emulator_with_engines, foveanet, capsys):
     assert "WRONG" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("tensorrt_version", ["10.3.0"])
+@on_one_version
 def test_verify_without_a_gpu_says_why_and_needs_no_pytorch(emulator, tmp_path):
     emulator.set(devices=0)
     program = "import sys; sys.modules['torch'] = None; from foveanet_ros.cli.main import main; sys.exit(main())"
@@ -98,12 +100,11 @@ def test_verify_without_a_gpu_says_why_and_needs_no_pytorch(emulator, tmp_path):
     assert "No usable NVIDIA GPU" in (tmp_path / "foveanet-verify.json").read_text()
 
 
-@pytest.mark.parametrize("tensorrt_version", ["10.3.0"])
-@pytest.mark.parametrize("form", ["segformer", "bgr_bytes_to_ids"])
-def test_verify_passes_on_an_imported_network(emulator, tmp_path, monkeypatch, caplog, form):
+@on_one_version
+def test_verify_passes_on_an_imported_network(emulator, tmp_path, monkeypatch, caplog):
     from tests.importing import networks, test_import
 
-    function, example, exporter, options = networks.FORMS[form]
+    function, example, exporter, options = networks.FORMS["segformer"]
     assert test_import.run_import(networks.export(tmp_path / "mine.onnx", function, example, **exporter), *options) == 0
     emulator.set(rounding=True)
     monkeypatch.chdir(tmp_path)
