@@ -156,7 +156,7 @@ class OutputFolder:
             receipt = json.loads(self._receipt_path(job).read_bytes())
             made_from = receipt["made_from"]
             if made_from["format_version"] == 1:
-                is_shipped = self._request.settings.model is None and self._request.ego_mask is None
+                is_shipped = self._request.settings.model is None and not self._request.ego_masks
                 made_from = first_release.upgraded(made_from, self._digest if is_shipped else None)
             if made_from == self._ingredients(job):
                 return Outcome(**receipt["outcome"])
@@ -194,7 +194,9 @@ def _label(job: Job) -> str:
 
 def _digest(request: Request) -> str:
     """By content, since a model that is trained again keeps its path and its size."""
-    digest = hashlib.sha256(b"" if request.ego_mask is None else request.ego_mask.tobytes())
+    digest = hashlib.sha256()
+    for camera, ego_mask in sorted(request.ego_masks.items()):
+        digest.update(camera.encode() + ego_mask.tobytes())
     for file in sorted(model_folder(request.settings.model).iterdir()):
         if file.is_file() and file.suffix != ".md":
             digest.update(file.read_bytes())

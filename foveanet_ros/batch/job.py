@@ -1,5 +1,6 @@
 """One input, what is asked of it, and how it went."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,7 +31,7 @@ class Request:
     overlay: bool = False
     cameras: dict[str, str] = field(default_factory=dict)  # A bag's chosen topics, each with its name or "".
     also: tuple[str, ...] = ()  # More of the node's topics to write.
-    ego_mask: Pixels | None = None
+    ego_masks: Mapping[str, Pixels] = field(default_factory=dict)  # By camera, name or topic; "" is for any other.
     mount: MountSettings = field(default_factory=MountSettings)  # Of every camera.
     ground: GroundSettings = field(default_factory=GroundSettings)
     lidar: str = ""  # A bag's chosen topic.

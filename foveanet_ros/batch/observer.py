@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from foveanet_ros.batch.cameras import assign_ego_masks
 from foveanet_ros.batch.job import Request
 from foveanet_ros.calibration import CameraModel
 from foveanet_ros.errors import FrameError
@@ -53,7 +54,8 @@ class Observer:
             camera: Mount(request.mount, camera, ground.settings.base_frame, self.transforms)
             for camera in recording.cameras
         }
-        self._checks = {camera: PictureCheck(request.ego_mask) for camera in recording.cameras}
+        self.ego_masks = assign_ego_masks(request.ego_masks, recording, request.cameras)
+        self._checks = {camera: PictureCheck(self.ego_masks[camera]) for camera in recording.cameras}
         self._lidar, self.lidar_problem = find_lidar(self._types, request.lidar) if POINTS in self._topics else ("", "")
         self._infos: dict[str, CameraModel] = {}
         self._coming: deque[Message] = deque()  # Calibrations and clouds that were read ahead.

@@ -2,9 +2,9 @@
 
 import logging
 import shutil
-from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,8 @@ class JobRunner:
     def __init__(self, segmenter: Segmenter, request: Request, output: OutputFolder, progress: Progress) -> None:
         self._segmenter, self._request, self._output, self._progress = segmenter, request, output, progress
         self._ground = Ground(segmenter.manifest.classes, request.ground)
-        # By a camera's place in its recording, so that inputs share their buffers.
-        self._streams: dict[int, Stream] = defaultdict(lambda: segmenter.stream(request.ego_mask))
+        # By a camera's place in its recording and its ego mask, so that inputs share their buffers.
+        self._streams: dict[tuple[int, int], Stream] = {}
 
     def close(self) -> None:
         for stream in self._streams.values():
@@ -71,11 +71,11 @@ class JobRunner:
         self._progress.start(job, sum(recording.cameras.values()))
         for stream in self._streams.values():
             stream.reset()
-        for observed in map(self._check_ego_mask, frames):
+        for observed in map(partial(self._check_ego_mask, observer), frames):
             if isinstance(observed, Unreadable):
                 outcome.add_problem(observed)
                 continue
-            stream = self._streams[list(recording.cameras).index(observed.stamped.camera)]
+            stream = self._stream(observer, observed.stamped.camera)
             if job.kind == "image":  # Pages are unrelated.
                 stream.reset()
             later(sink.write, observed, stream.segment(observed.observation, sink.needs))
@@ -83,11 +83,18 @@ class JobRunner:
             self._progress.advance()
         later(self._finish, job, sink, draft, outcome)
 
-    def _check_ego_mask(self, observed: ObservedFrame | Unreadable) -> ObservedFrame | Unreadable:
+    def _stream(self, observer: Observer, camera: str) -> Stream:
+        ego_mask = observer.ego_masks[camera]
+        key = list(observer.recording.cameras).index(camera), id(ego_mask)
+        if key not in self._streams:
+            self._streams[key] = self._segmenter.stream(ego_mask)
+        return self._streams[key]
+
+    def _check_ego_mask(self, observer: Observer, observed: ObservedFrame | Unreadable) -> ObservedFrame | Unreadable:
         if isinstance(observed, ObservedFrame):
             stamped = observed.stamped
             try:
-                check_ego_mask_fits(self._request.ego_mask, stamped.frame)
+                check_ego_mask_fits(observer.ego_masks[stamped.camera], stamped.frame)
             except FrameError as error:
                 return Unreadable(f"{stamped.camera}, frame {stamped.index}", str(error))
         return observed

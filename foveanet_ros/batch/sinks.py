@@ -1,13 +1,12 @@
 """What an image, a video and a bag are each turned into."""
 
-import re
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from foveanet_ros.batch.cameras import camera_names
 from foveanet_ros.batch.job import Job, Request
 from foveanet_ros.batch.layout import outputs_of
 from foveanet_ros.batch.observer import ObservedFrame, Observer, RecordedCloud
@@ -29,7 +28,6 @@ from foveanet_ros.topics import COSTMAP, TOPICS, Segmented, Topic, classes_messa
 
 USUAL_TOPICS = ("segmentation", "segmentation_refined", "fovea")
 _FOVEA_COLUMNS = ["x", "y", "width", "height", "score"]
-_IMAGE_AND_TRANSPORT = re.compile(r"((^|/)image(_\w+)?)?(/(compressed|ffmpeg|foxglove|zstd))?$")
 
 
 class Sink(ExitStack, ABC):
@@ -191,23 +189,3 @@ class BagSink(Sink):
     def _record_shared(self, topic: Topic, message: Any) -> None:
         if self._bag:
             self._bag.record(f"/foveanet/{topic.name}", self._now, message)
-
-
-def camera_names(topics: list[str], chosen: dict[str, str]) -> dict[str, str]:
-    """The name under which the node reads each topic by default: `/front/image_raw` is `front`."""
-    short = {topic: _token(_IMAGE_AND_TRANSPORT.sub("", topic)) for topic in topics}
-    uses = Counter(short.values())
-    names = {topic: name for topic in topics if (name := chosen.get("/" + topic.strip("/")))}
-    for topic in topics:
-        name = short[topic] if uses[short[topic]] == 1 else _token(topic)
-        while topic not in names:
-            if name not in names.values():
-                names[topic] = name
-            name += "_2"
-    return names
-
-
-def _token(topic: str) -> str:
-    """One part of a ROS name."""
-    token = re.sub(r"[^A-Za-z0-9]+", "_", topic).strip("_")
-    return token if token[:1].isalpha() else f"camera{token}"

@@ -18,11 +18,12 @@ COMMANDS = {
     "benchmark": "time this computer, beside the alternatives",
     "import": "make a model folder of your own ONNX network",
     "train": "train a model from a recipe",
-    "label": "label unlabelled drives with a large teacher",
+    "label": "pick the frames worth labelling, or let a teacher label all",
+    "ego-mask": "find the vehicle's own body in a drive",
     "export": "write a model folder from a training run",
     "evaluate": "score a model on a data set",
 }
-_MODULES = {"build-engines": "build_engines", "import": "import_network"}  # Where the name is none in Python.
+_MODULES = {"import": "import_network"}  # Python has a keyword of that name.
 
 
 def build_parser(chosen: str | None) -> argparse.ArgumentParser:
@@ -31,7 +32,7 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary)
         if name == chosen:  # Only the chosen command pays for its imports.
-            module = import_module(f"foveanet_ros.cli.{_MODULES.get(name, name)}")
+            module = import_module(f"foveanet_ros.cli.{_MODULES.get(name, name.replace('-', '_'))}")
             command.description = module.__doc__
             module.add_arguments(command)
             command.set_defaults(run=module.run)

@@ -17,18 +17,19 @@ from pathlib import Path
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from foveanet_ros.batch import first_release
+from foveanet_ros.batch.cameras import check_ego_masks_are_used
 from foveanet_ros.batch.folder import OutputFolder
 from foveanet_ros.batch.job import Job, Outcome, Request
 from foveanet_ros.batch.plan import as_given, plan
 from foveanet_ros.batch.progress import Progress, ProgressBar
 from foveanet_ros.batch.runner import JobRunner
 from foveanet_ros.batch.sinks import USUAL_TOPICS
+from foveanet_ros.cli.ego_mask_option import add_ego_masks, read_ego_masks
 from foveanet_ros.cli.ground_options import add_ground_options, read_ground, read_mount
 from foveanet_ros.cli.options import add_settings, needs_extra, read_settings
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.ground.view import NO_GROUND, Ground
 from foveanet_ros.manifest import Manifest, model_folder
-from foveanet_ros.media.ego_mask import read_ego_mask
 from foveanet_ros.own_files import ReportFile
 from foveanet_ros.result import Output
 from foveanet_ros.segmenter import Segmenter
@@ -62,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TOPIC",
         help=f"Also write this topic of the node. May be repeated. One of: {', '.join(more_topics)}.",
     )
-    parser.add_argument("--ego-mask", type=Path, metavar="PNG", help="White on the vehicle's own body, to ignore it.")
+    add_ego_masks(parser)
     parser.add_argument("--overwrite", action="store_true", help="Replace these inputs' earlier results.")
     parser.add_argument("--ray", metavar="ADDRESS", help="Spread the inputs over the Ray cluster at HOST:PORT or auto.")
     add_settings(parser)
@@ -75,6 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     output = OutputFolder(arguments.output, request)
     jobs = plan(arguments.inputs, output)
     _check_also(request, manifest, jobs)
+    check_ego_masks_are_used(request.ego_masks, [job.source for job in jobs], request.cameras)
     with _stopping_on_sigterm(), output.locked():
         report = ReportFile(output.path / REPORT, first_release.REPORT)
         output.claim(jobs, arguments.overwrite)
@@ -103,9 +105,8 @@ def _read_request(arguments: argparse.Namespace) -> Request:
         raise FoveaNetError("Two cameras have one name. Give each --topic its own.")
     if settings.model:  # A fleet's workers start in other folders.
         settings = settings.model_copy(update={"model": model_folder(settings.model).absolute()})
-    ego_mask = read_ego_mask(arguments.ego_mask) if arguments.ego_mask else None
     geometry = read_mount(arguments), read_ground(arguments), arguments.lidar
-    return Request(settings, arguments.overlay, cameras, tuple(arguments.also), ego_mask, *geometry)
+    return Request(settings, arguments.overlay, cameras, tuple(arguments.also), read_ego_masks(arguments), *geometry)
 
 
 def _check_also(request: Request, manifest: Manifest, jobs: list[Job]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.datasets.drawn.splits import drawn_splits
 from foveanet_ros.datasets.layouts import mask_splits
-from foveanet_ros.datasets.listing import UNSPLIT, Files, Listing, is_hidden, role_of
+from foveanet_ros.datasets.listing import CVAT_DEFAULT, UNSPLIT, Files, Listing, is_hidden, role_of
 
 
 class Catalogue:
@@ -43,9 +43,8 @@ class Catalogue:
         elif split in self._splits:
             chosen = [split]
         elif role := role_of(split):
-            unsplit = self.with_role(UNSPLIT)
-            is_whole = role == "train" or (role == "val" and unsplit == self.labelled)
-            chosen = self.with_role(role) or (unsplit if is_whole else [])
+            is_whole = split == "train" or (split == "val" and set(self.labelled) <= {UNSPLIT, CVAT_DEFAULT})
+            chosen = self.with_role(role) or (self.with_role(UNSPLIT) if is_whole else [])
         else:
             chosen = []
         if not chosen:

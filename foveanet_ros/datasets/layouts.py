@@ -10,6 +10,7 @@ from foveanet_ros.datasets.class_file import read_text
 from foveanet_ros.datasets.class_table import OWN_FILE, ClassTable, read_tables, table_files
 from foveanet_ros.datasets.classes import DataError, some
 from foveanet_ros.datasets.listing import (
+    CVAT_DEFAULT,
     IMAGES,
     UNSPLIT,
     Files,
@@ -139,7 +140,7 @@ def _subfolders(folder: Path) -> list[str]:
 def _list(root: Path, split: str, places: Places) -> Listing:
     """Pairs each image with its labels. A kind of label is there for every image, or for none."""
     tables = table_files(root, root / split)
-    if not tables and (role_of(root.resolve().name) or root.resolve().name == "default"):  # It is itself a split.
+    if not tables and (role_of(root.resolve().name) or root.resolve().name == CVAT_DEFAULT):  # It is itself a split.
         tables = table_files(root.resolve().parent)
     found = {kind: place.files((".txt",) if kind == "boxes" else IMAGES) for kind, place in places.kinds.items()}
     masks = set(found["labels"].values())

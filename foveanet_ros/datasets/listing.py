@@ -11,6 +11,7 @@ from foveanet_ros.datasets.drawn.shapes import Drawing
 
 IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 UNSPLIT = ""
+CVAT_DEFAULT = "default"  # The split of a task that has none.
 _ROLES = {"train": r"train(ing)?(\d{4})?", "val": r"val(id(ation)?)?(\d{4})?", "test": r"test(ing)?(\d{4})?"}
 
 

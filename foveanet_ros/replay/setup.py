@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
+from foveanet_ros.batch.cameras import camera_names
 from foveanet_ros.batch.job import Request
 from foveanet_ros.batch.observer import ObservedFrame, Observer, find_lidar
-from foveanet_ros.batch.sinks import camera_names
 from foveanet_ros.ground.view import Ground
 from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.codecs.messages import VIDEO_TYPES

@@ -7,7 +7,9 @@ import yaml
 from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from foveanet_ros.datasets.classes import CLASS_LISTS, DataError
+from foveanet_ros.datasets.listing import CVAT_DEFAULT
 from foveanet_ros.datasets.reader import DataSet
+from foveanet_ros.datasets.splits import train_and_val
 from foveanet_ros.errors import describe
 from foveanet_ros.manifest import OBSTACLE, Architecture, Head, Manifest, SemanticClass
 from foveanet_ros.records import Strict
@@ -32,7 +34,11 @@ class Source(Strict):
 
     def open(self, root: Path, split: str, classes: tuple[SemanticClass, ...]) -> DataSet:
         options = self.model_dump(exclude={"path", "train", "val"})
-        return DataSet(root / self.path.expanduser(), split, classes, **options)
+        folder = root / self.path.expanduser()
+        if self.train in ("train", CVAT_DEFAULT) and self.val == "val":  # Then frames may have to be held out.
+            train, val = train_and_val(folder, classes, **options)
+            return val if split == self.val else train
+        return DataSet(folder, split, classes, **options)
 
 
 class StageSettings(Strict):

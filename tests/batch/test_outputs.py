@@ -11,7 +11,7 @@ from rosbags.interfaces import QosDurability
 from rosbags.rosbag2 import Reader
 
 from foveanet_ros import IGNORED, Observation, Segmenter, Settings
-from foveanet_ros.batch.sinks import camera_names
+from foveanet_ros.batch.cameras import camera_names
 from foveanet_ros.media.video import Video
 from foveanet_ros.topics import TOPICS
 from tests.media.recordings import (

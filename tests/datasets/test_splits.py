@@ -7,6 +7,7 @@ from foveanet_ros.datasets.classes import CAMVID, DataError
 from foveanet_ros.datasets.holdout import hold_out
 from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.datasets.splits import train_and_val
+from foveanet_ros.training.recipe import Source
 from tests.datasets.exports import FORMATS, as_runs, coco, save
 
 FRAME = np.zeros((8, 8, 3), np.uint8), np.full((8, 8), 3, np.uint8)
@@ -79,3 +80,10 @@ def test_one_frame_cannot_be_split(tmp_path):
     FORMATS["voc"](tmp_path, {"a": FRAME})
     with pytest.raises(DataError, match="one frame"):
         train_and_val(tmp_path, CAMVID)
+
+
+@pytest.mark.parametrize(("fields", "counts"), [({}, [5, 2]), ({"train": "default"}, [5, 2]), ({"val": None}, [8])])
+def test_a_recipe_holds_frames_out_unless_it_wants_no_val(tmp_path, fields, counts):
+    FORMATS["cvat kitti"](tmp_path, {f"f{number}": FRAME for number in range(8)})
+    source = Source(path=".", **fields)
+    assert [len(source.open(tmp_path, split, CAMVID)) for split in (source.train, source.val) if split] == counts

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from foveanet_ros.datasets.drawn.image_index import ImageIndex
@@ -88,7 +89,7 @@ def _filler(shape: Element) -> Callable[[Size], Region]:
             raise ValueError("a polygon's points are not pairs of x,y")
         return partial(fill_polygons, [_COORDINATES.validate_python(",".join(pairs).split(","))])
     if shape.tag == "box":
-        points = np.reshape(corners(*_numbers(shape, "xtl", "ytl", "xbr", "ybr")), (-1, 2))
+        points: NDArray[np.float64] = np.reshape(corners(*_numbers(shape, "xtl", "ytl", "xbr", "ybr")), (-1, 2))
     else:
         x, y, half_width, half_height = _numbers(shape, "cx", "cy", "rx", "ry")
         angles = np.linspace(0, 2 * math.pi, _ELLIPSE_CORNERS, endpoint=False)
