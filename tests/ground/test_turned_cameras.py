@@ -5,6 +5,7 @@ import pytest
 from foveanet_ros import IGNORED, FoveaNetError, Frame, Observation, Output, Pose, Segmenter, Settings
 from foveanet_ros.datasets.classes import CAMVID
 from foveanet_ros.image_circle import follow_circle
+from foveanet_ros.media.blindness import blindness
 from foveanet_ros.node.sky_check import SkyCheck
 from foveanet_ros.sample import render
 from foveanet_ros.upright import rotation_of
@@ -82,6 +83,10 @@ def test_the_circle_is_found_in_any_encoding(shot):
     yuyv = Frame(np.dstack([grey.pixels // 8 * 7 + 16, np.full_like(grey.pixels, 128)]), cv2.COLOR_YUV2RGB_YUY2)
     for frame in (Frame(image), grey, yuyv):
         assert follow_circle(frame) == pytest.approx((163, 120, 148), abs=4)
+
+
+def test_a_fisheyes_corners_are_not_taken_for_dirt():
+    assert blindness(Frame(through_fisheye(render(0, 640, 360).image, 200)[0])) == ""
 
 
 def test_darkness_and_black_bars_are_no_circle(shot):

@@ -11,10 +11,12 @@ from foveanet_ros import CameraModel, FoveaNetError, Observation, Output, Pose, 
 from foveanet_ros.cli.main import main
 from foveanet_ros.errors import ModelError
 from foveanet_ros.importing.operators import TENSORRT_OPERATORS
+from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.runtime.cpu import CpuRuntime
 from foveanet_ros.runtime.simplify import simplify
 from foveanet_ros.sample import render
+from foveanet_ros.sample.bag import write_bag
 from tests.importing import networks
 from tests.importing.networks import FORMS, HEIGHT, NAMES, WIDTH
 
@@ -99,6 +101,15 @@ def test_a_calibration_draws_the_fovea_to_the_vanishing_point(imported):
         fovea = segmenter.segment(Observation(PICTURE, camera=camera, pose=pose), [Output.FOVEA]).fovea
         centre = fovea.x + fovea.width / 2, fovea.y + fovea.height / 2
         assert centre == pytest.approx(camera.project([ahead])[0].tolist(), abs=6)
+
+
+def test_without_boxes_or_confidence_it_still_serves_the_grounds_topics(imported, tmp_path):
+    drive = write_bag(tmp_path / "drive", 1, 320, 240)
+    options = [f"--also={name}" for name in ("costmap", "scan", "points", "detections")]
+    options += ["--model", str(imported("bgr_bytes_to_ids")), "--backend", "cpu", f"--cost={NAMES[0]}=0"]
+    assert main(["segment", str(drive), "--output", str(tmp_path / "out"), *options]) == 0
+    written = Bag(tmp_path / "out/bags/drive", ["/foveanet/camera/segmentation"]).topics
+    assert {f"/foveanet/{name}" for name in ("costmap", "points", "camera/scan", "camera/detections")} <= set(written)
 
 
 def test_it_carries_only_its_owners_terms_and_refuses_what_it_lacks(imported):
