@@ -1,6 +1,7 @@
 """A list of classes, as people and labelling tools write it. Data sets and `foveanet import` share it."""
 
 import colorsys
+import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -27,13 +28,19 @@ _ID = r"(?P<id>\d+)"
 _NAME = r"(?P<name>[^\s,;:=].*?)"
 _COLOUR = rf"(?P<colour>#[0-9a-fA-F]{{6}}|\d+{_GAP}\d+{_GAP}\d+)"
 _COLOUR_ROWS = (
-    r"(?P<name>[^:]+):\s*(?P<colour>\d+,\s*\d+,\s*\d+)?\s*:[^:]*:[^:]*",  # CVAT's labelmap.txt.
+    rf"(?P<name>[^:]+):\s*{_COLOUR}?\s*:[^:]*:[^:]*",  # CVAT's labelmap.txt.
     _GAP.join([_ID, _COLOUR, _NAME]),
     _GAP.join([_COLOUR, _NAME]),
     _GAP.join([_ID, _NAME, _COLOUR]),
     _GAP.join([_NAME, _COLOUR]),
 )
 _NUMBERED_ROWS = _GAP.join([_ID, _NAME]), rf"{_NAME}\s*[\t,;:=]\s*{_ID}"
+_COLUMNS = {
+    **dict.fromkeys(("name", "class", "class name", "label"), "name"),
+    **dict.fromkeys(("id", "class id", "index", "value", "pixel value"), "id"),
+    **{word: word[0] for word in ("r", "g", "b", "red", "green", "blue")},
+    **dict.fromkeys(("color", "colour", "hex", "rgb"), "colour"),
+}
 _COMMENT = re.compile(r"#(?![0-9a-fA-F]{6}\b)")
 
 
@@ -99,7 +106,7 @@ def load_yaml(text: str) -> Any:
 def _explaining(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, yaml.YAMLError) as error:
+    except (ValueError, csv.Error, yaml.YAMLError) as error:
         cause = describe(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
         raise DataError(f"{path} is not a list of classes: {cause}.") from None
 
@@ -109,20 +116,39 @@ def _from_lines(text: str) -> list[tuple[int, Any]]:
     lines = {number: line for number, line in stripped if not _COMMENT.match(line)}
     if too_long := [number for number, line in lines.items() if len(line) > _LONGEST_LINE]:
         raise ValueError(f"line {too_long[0]} is over {_LONGEST_LINE} characters")
-    if rows := _from_table(lines):
+    if rows := _from_columns(lines) or _from_table(lines):
         return rows
     if empty := [number for number, line in lines.items() if not line]:
         raise ValueError(f"line {empty[0]} is empty")  # Whether it counts would change every id below it.
     return list(enumerate(lines.values()))
 
 
+def _from_columns(lines: dict[int, str]) -> list[tuple[int, Any]]:
+    """A spreadsheet, by its header. Nothing, if the first line is none."""
+    filled = {number: line for number, line in lines.items() if line.strip(",;\t")}
+    header = next(iter(filled.values()), "")
+    delimiter = max(",;\t", key=header.count)
+    keys = [_COLUMNS.get(plain_name(title.strip(' "'))) for title in header.split(delimiter)]
+    if "name" not in keys or len(keys) < 2:
+        return []
+    rows = []
+    for position, number in enumerate(list(filled)[1:]):
+        values = next(csv.reader([filled[number]], delimiter=delimiter, skipinitialspace=True))
+        cells = {key: "" for key in keys if key} | {
+            key: value.strip() for key, value in zip(keys, values, strict=False) if key
+        }
+        if "r" in cells:
+            cells["colour"] = " ".join(cells.get(channel, "") for channel in "rgb")
+        if not (re.fullmatch(_ID, cells.get("id", "0")) and re.fullmatch(_COLOUR, cells.get("colour", "0 0 0"))):
+            raise ValueError(f"line {number}, {filled[number]!r}, needs whole numbers for its id and its colour")
+        rows.append(_row(cells, position))
+    return rows
+
+
 def _from_table(lines: dict[int, str]) -> list[tuple[int, Any]]:
     """Rows with ids or colours, all in one form. Nothing, if the lines are bare names."""
     cells = {number: re.sub(r'["()\[\]]', "", line).strip(" \t,;") for number, line in lines.items()}
     rows = {number: row for number, row in cells.items() if row}
-    first = min(rows, default=0)
-    if re.fullmatch(r"[^\d#:]+[,;\t][^\d#:]+", rows.get(first, "")):
-        del rows[first]  # A spreadsheet's header.
     forms = [
         {number: match for number, row in rows.items() if (match := re.fullmatch(form, row))}
         for form in (*_COLOUR_ROWS, *_NUMBERED_ROWS)
