@@ -48,6 +48,7 @@ setup(
         "platformdirs",
         "protobuf>=4.21",
         "psutil",
+        "pycocotools>=2.0.8",
         "pydantic>=2",
         "pyyaml",
         "rosbags>=0.11",
