@@ -150,7 +150,8 @@ def _color(mask: Any, segmented: Segmented) -> Fields:
 
 def _draw_overlay(segmented: Segmented) -> NDArray[Any]:
     result = segmented.result
-    return drawing.overlay(segmented.observation.frame, result.best_mask, segmented.manifest.classes, result.fovea)
+    frame, classes = segmented.observation.frame, segmented.manifest.classes
+    return drawing.overlay(frame, result.best_mask, classes, result.fovea, result.markings)
 
 
 def _overlay(_: Any, segmented: Segmented) -> Fields:
@@ -240,6 +241,8 @@ def _frustum(fovea: Fovea, segmented: Segmented) -> Fields | None:
 
 _ON_GROUND: dict[str, Any] = {"extras": (Output.CONFIDENCE,), "early": True, "uses_ground": True, "needs_mount": True}
 
+_IN_OVERLAY = Output.REFINED, Output.FOVEA, Output.MARKINGS
+
 # In the order of publishing: what programs wait for, then what people look at.
 TOPICS = {
     topic.name: topic
@@ -260,14 +263,15 @@ TOPICS = {
         ),
         Topic("info", "foveanet_ros/msg/FrameInfo", Output.MASK, _info),
         Topic("confidence", IMAGE, Output.CONFIDENCE, _mono),
+        Topic("markings", IMAGE, Output.MARKINGS, _mono),
         Topic("heatmap", IMAGE, Output.HEATMAP, _heatmap),
         Topic("segmentation/compressed", COMPRESSED_IMAGE, Output.MASK, _png),
         Topic("segmentation_refined/compressed", COMPRESSED_IMAGE, Output.REFINED, _png),
         Topic("image", IMAGE, None, _image),
         Topic("color", IMAGE, Output.MASK, _color),
         Topic("color_refined", IMAGE, Output.REFINED, _color),
-        Topic("overlay", IMAGE, Output.MASK, _overlay, extras=(Output.REFINED, Output.FOVEA)),
-        Topic("overlay/compressed", COMPRESSED_IMAGE, Output.MASK, _overlay_jpeg, (Output.REFINED, Output.FOVEA)),
+        Topic("overlay", IMAGE, Output.MASK, _overlay, extras=_IN_OVERLAY),
+        Topic("overlay/compressed", COMPRESSED_IMAGE, Output.MASK, _overlay_jpeg, extras=_IN_OVERLAY),
         Topic("heatmap_color", IMAGE, Output.HEATMAP, _heatmap_color),
         Topic("fovea_marker", "visualization_msgs/msg/Marker", Output.FOVEA, _frustum, needs_camera=True),
         Topic("camera_info", CAMERA_INFO, None, _camera_info, needs_camera=True),

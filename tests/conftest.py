@@ -26,8 +26,25 @@ def data():
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
-    """The shipped weights at a working size that takes milliseconds, for tests that do not judge the masks."""
-    folder, shipped = tmp_path_factory.mktemp("tiny-model"), model_folder(None)
+    """The shipped weights at a working size that takes milliseconds, for tests that do not judge the masks.
+
+    It has no robust mode, so `auto` does the same whether or not DINOv2 has been downloaded.
+    """
+    folder = shrink_shipped_model(tmp_path_factory.mktemp("tiny-model"))
+    manifest = Manifest.load(folder)
+    modes = {name: mode for name, mode in manifest.modes.items() if name != "robust"}
+    manifest.model_copy(update={"modes": modes, "heads": ("obstacles", "markings")}).save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_robust_model(tmp_path_factory):
+    """As `tiny_model`, with every mode."""
+    return shrink_shipped_model(tmp_path_factory.mktemp("tiny-robust-model"))
+
+
+def shrink_shipped_model(folder):
+    shipped = model_folder(None)
     for path in [*shipped.glob("*.onnx"), *shipped.glob("*.safetensors")]:
         (folder / path.name).symlink_to(path)
     sizes = (120, 96), (168, 96), (96, 120)

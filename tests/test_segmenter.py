@@ -51,7 +51,7 @@ def test_any_size_gives_masks_of_that_size_and_a_fovea_inside(tiny, seed):
     stream, pixels = tiny.stream(), rng.integers(0, 256, (height, width, 3), np.uint8)
     result = stream.segment(pixels, [*Output][:6], mode=["accurate", "fast"][seed % 2])
     assert {x.shape for x in (result.mask, result.refined, result.heatmap, result.confidence)} == {(height, width)}
-    assert result.refined.max() < 11
+    assert result.refined.max() < 12
     assert 0 <= result.fovea.x <= width - result.fovea.width
     assert 0 <= result.fovea.y <= height - result.fovea.height
 
@@ -163,7 +163,10 @@ def edit_manifest(folder, **fields):
         (lambda folder: edit_manifest(folder, working_sizes=[[100, 96]]), "multiple of 24"),
         (
             lambda folder: edit_manifest(
-                folder, hierarchy=[], classes=[{"name": name, "category": "a", "color": [0, 0, 0]} for name in "ab"]
+                folder,
+                heads=[],
+                hierarchy=[],
+                classes=[{"name": name, "category": "a", "color": [0, 0, 0]} for name in "ab"],
             ),
             "lists 2 classes, but its graphs have 11",
         ),
@@ -229,12 +232,12 @@ def test_the_fovea_is_free_again_after_an_aim(tiny):
 @pytest.mark.data
 def test_refining_improves_kitti_val(data, mode):
     segmenter = Segmenter(Settings(backend="cpu", mode=mode))
-    frames, counts = DataSet(data / "kitti", "val", segmenter.manifest.classes), np.zeros((2, 11 * 11))
+    frames, counts = DataSet(data / "kitti", "val", segmenter.manifest.classes), np.zeros((2, 12 * 12))
     for sample in (frames[index] for index in range(len(frames))):
         result, known = segmenter.segment(sample.image), sample.labels < 11
         for row, mask in zip(counts, (result.mask, result.refined), strict=True):
-            row += np.bincount(sample.labels[known] * 11 + mask[known], minlength=11 * 11)
+            row += np.bincount(sample.labels[known] * 12 + mask[known], minlength=12 * 12)
     raw, refined = (
-        100 * np.mean(c.diagonal() / (c.sum(0) + c.sum(1) - c.diagonal())) for c in counts.reshape(2, 11, 11)
+        100 * np.mean(c.diagonal()[:11] / (c.sum(0) + c.sum(1) - c.diagonal())[:11]) for c in counts.reshape(2, 12, 12)
     )
     assert refined > raw > {"accurate": 69, "fast": 61.5}[mode]

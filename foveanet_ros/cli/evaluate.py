@@ -11,7 +11,9 @@ from foveanet_ros.datasets.objects import SMALL_HEIGHT
 from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.evaluation import report
+from foveanet_ros.evaluation.road import with_obstacle
 from foveanet_ros.evaluation.scoring import evaluate
+from foveanet_ros.manifest import OBSTACLE
 from foveanet_ros.own_files import ReportFile
 from foveanet_ros.segmenter import Segmenter
 
@@ -42,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PIXELS",
         help="A road user under this height is small. (default: %(default)s)",
     )
+    add("--mask-classes", nargs="+", default=(), metavar="NAME", help="What mask ids mean, in place of classes.txt.")
     add("--box-classes", nargs="+", default=(), metavar="NAME", help="What box ids mean, in place of box_classes.txt.")
     add_settings(parser)
     evaluate_ground.add_arguments(parser)
@@ -57,15 +60,17 @@ def run(arguments: argparse.Namespace) -> int:
         page_file = ReportFile(arguments.output / "report.html", _FIRST_PAGE)
     with Segmenter(read_settings(arguments)) as segmenter:
         classes = segmenter.manifest.classes
+        data = DataSet(
+            arguments.data.resolve(),
+            arguments.split,
+            with_obstacle(classes) if OBSTACLE.name in arguments.mask_classes else classes,
+            rename=dict(arguments.rename),
+            mask_classes=arguments.mask_classes,
+            box_classes=arguments.box_classes,
+        )
         scores, failures = evaluate(
             segmenter,
-            DataSet(
-                arguments.data.resolve(),
-                arguments.split,
-                classes,
-                rename=dict(arguments.rename),
-                box_classes=arguments.box_classes,
-            ),
+            data,
             ablation=arguments.ablation,
             depth_folder=arguments.depth,
             limit=arguments.limit,

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.manifest import SemanticClass
+from foveanet_ros.manifest import OBSTACLE, SemanticClass
 
 VOID = 255
 
@@ -140,7 +140,7 @@ def class_lookup(
             continue
         if name in ids:
             table[value] = ids[name]
-        elif name in optional and not ids.keys() <= {entry.name for entry in CAMVID}:
+        elif name in optional and not ids.keys() <= {entry.name for entry in (*CAMVID, OBSTACLE)}:
             continue  # Cityscapes' own protocol ignores a bridge, where CamVid calls it a building.
         elif (class_id := counterpart(name, classes)) is not None:
             table[value] = class_id

@@ -1,6 +1,6 @@
 """The rows of the two papers' ablation tables, and how to get each one's mask from a stream."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,13 +60,17 @@ def published_method(manifest: Manifest, settings: Settings) -> Method:
 
 
 def run_methods(
-    stream: Stream, image: Pixels, methods: Sequence[Method], depth: NDArray[np.float32] | None
+    stream: Stream,
+    image: Pixels,
+    methods: Sequence[Method],
+    depth: NDArray[np.float32] | None,
+    extras: Collection[Output] = (),
 ) -> dict[Method, Result]:
     """Methods that differ only after the networks share one run of them."""
     results = {}
     for mode, centred in dict.fromkeys((method.mode, method.centred) for method in methods):
         sharing = [method for method in methods if (method.mode, method.centred) == (mode, centred)]
-        outputs = {Output.FOVEA, *(method.output for method in sharing)}
+        outputs = {Output.FOVEA, *extras, *(method.output for method in sharing)}
         aim = (image.shape[1] / 2, image.shape[0] / 2) if centred else None
         stream.reset()  # Each frame is scored on its own, so the order of frames does not matter.
         result = stream.segment(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from foveanet_ros.evaluation.instances import Instance
 from foveanet_ros.frame import Pixels
-from foveanet_ros.manifest import SemanticClass
+from foveanet_ros.manifest import OBSTACLE, SemanticClass
 
 Scores = dict[str, Any]
 
@@ -94,6 +94,9 @@ class Tally:
             return percent(truth[group][:, group].sum(), truth[group].sum() + pixels[~group][:, group].sum())
 
         pixels, peripheral = self._pixels, self._pixels - self._central
+        if not pixels[group].any() and group.tolist() == [entry.name == OBSTACLE.name for entry in self._classes]:
+            # Most data sets cannot label one. Each pixel that is called so is still a miss of its own class.
+            return dict.fromkeys(("iou", "iiou", "accuracy", "central_iou", "peripheral_iou", "small_recall"))
         road_users = all(entry.road_user for entry, member in zip(self._classes, group, strict=True) if member)
         return {
             "iou": iou(pixels, pixels),

@@ -26,6 +26,12 @@ _SUMMARY = {
     "small_recall": "Small recall",
     "small_in_fovea": "Small in fovea",
 }
+_ROAD = {
+    "obstacles_found": "Obstacles found",
+    "road_not_ground": "Road called not ground",
+    "false_obstacle_frames": "Frames with a false obstacle",
+    "markings_iou": "Markings' IoU",
+}
 _DETAIL = {
     "iou": "IoU",
     "iiou": "iIoU",
@@ -70,6 +76,8 @@ def tables(report: Scores) -> list[Table]:
     for mode in dict.fromkeys(scores["mode"] for scores in methods.values()):
         of_mode = {name: scores for name, scores in methods.items() if scores["mode"] == mode}
         shown.append(table(f"{mode.title()} mode", "Method", of_mode, _SUMMARY))
+    if _ROAD.keys() & published.keys():
+        shown.append(table("On the road", "Method", methods, _ROAD))
     return shown
 
 

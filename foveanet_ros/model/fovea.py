@@ -42,13 +42,15 @@ def zoom(picture: Tensor, window: Tensor, layout: Layout) -> Tensor:
     return _sample(picture, rows, columns)
 
 
-def fuse(coarse: Tensor, fovea: Tensor, window: Tensor, layout: Layout, stride: int = 2) -> Tensor:
+def fuse(
+    coarse: Tensor, fovea: Tensor, window: Tensor, layout: Layout, stride: int = 2, weight: float = FOVEA_SHARE
+) -> Tensor:
     """Both branches' logits, averaged at `stride`. The fovea fades out towards its edge, so no seam shows."""
     height, width = layout.height // stride, layout.width // stride
     # Where each pixel lies in the window, from 0 to 1.
     rows = centres(height, window) * (2 * stride) / layout.content_height - 2 * window[0, 1:2]
     columns = centres(width, window) * (2 * stride) / layout.content_width - 2 * window[0, :1]
-    share = FOVEA_SHARE * _fade(rows)[:, None] * _fade(columns)
+    share = weight * _fade(rows)[:, None] * _fade(columns)
     fovea = _sample(
         fovea,
         rows * (2 * layout.content_height / layout.height) - 1,

@@ -47,8 +47,8 @@ def _head_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
         sources |= {
             "coarse": GraphSource(partial(fcn.parse_frame, head=head), ("{}/4", "{}/8", "{}/2"), is_network=True),
             "fovea": GraphSource(partial(fcn.parse_fovea_with_cues, head=head), ("{}/4", "{}/2"), is_network=True),
-            "enet": GraphSource(partial(network.enet, head=network.enet_head), ("{}", "{}/8", "{}/2"), is_network=True),
-            "fuse_cues": GraphSource(partial(fovea.fuse, layout=layout), ("{}/2",)),
+            "enet": GraphSource(partial(_enet_with_cues, network), ("{}", "{}/8", "{}/2"), is_network=True),
+            "fuse_cues": GraphSource(partial(obstacles.fuse_cues, layout=layout), ("{}/2",)),
             "markings": GraphSource(partial(pixels.markings, layout=layout), ("camera_{}",)),
         }
     if "obstacles" in manifest.heads:
@@ -85,3 +85,8 @@ def _adapter_graphs(network: FoveaNet) -> dict[str, GraphSource]:
         sizes = f"{{}}/{context.STRIDE}", f"{{}}/{context.TOKEN}"
         sources["context"] = GraphSource(with_tokens, sizes, is_network=True)
     return sources
+
+
+def _enet_with_cues(network: FoveaNet, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    scores, features, cues = network.enet(image, network.enet_head)
+    return obstacles.favour_ground(scores, cues, network.manifest), features, cues

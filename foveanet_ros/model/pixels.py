@@ -9,8 +9,8 @@ from foveanet_ros.manifest import Manifest
 from foveanet_ros.model.heads import ABSENT, MARKING
 from foveanet_ros.model.layers import finite, resize
 
-SURE = 2.0
-MARKING_BIAS = 1.0  # Set on val. Training crops hold less paint than it takes to learn the odds.
+SURE = 3.0  # The logit from which an obstacle displaces any class.
+MARKING_BIAS = 1.0  # Set on val, where the heads call too little paint.
 
 
 def prepare(frame: Tensor, manifest: Manifest, layout: Layout) -> tuple[Tensor, Tensor]:
@@ -61,11 +61,15 @@ def markings(cues: Tensor, ego: Tensor, layout: Layout) -> Tensor:
 
 
 def _lead(obstacles: Tensor, best: Tensor, manifest: Manifest) -> Tensor:
-    """An obstacle's logit against the best class. To displace any but the ground, it must be sure."""
+    """An obstacle's logit against the best class. It must be sure to displace any but the ground and signs.
+
+    A sign is the networks' guess for anything boxy and bright, such as a crate.
+    """
+    signs = [class_id for class_id, kind in enumerate(manifest.classes) if kind.name == "sign"]
     lead = obstacles - SURE
     if manifest.added_classes:  # The head still finds a cone unknown when the user has taught its name.
         lead = torch.where(best > len(manifest.network_classes), ABSENT, lead)
-    for class_id in manifest.ground:
+    for class_id in manifest.ground + signs:
         lead = torch.where((best - class_id).abs() < 0.5, obstacles, lead)
     return lead
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from foveanet_ros.sample.drive import render
 
-_CITYSCAPES_IDS = np.array([23, 11, 17, 7, 8, 21, 20, 13, 26, 24, 25], np.uint8)  # In the order of `Label`.
+_CITYSCAPES_IDS = np.array([23, 11, 17, 7, 8, 21, 20, 13, 26, 24, 25, 5], np.uint8)  # In the order of `Label`.
 
 
 def write_drive(folder: Path, frames: int = 60, width: int = 960, height: int = 720, seed: int = 0) -> list[Path]:

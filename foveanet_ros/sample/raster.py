@@ -28,6 +28,7 @@ class Label(IntEnum):
     VEHICLE = 8
     PEDESTRIAN = 9
     CYCLIST = 10
+    OBSTACLE = 11
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,28 @@ def shadow(width: float, length: float, darkness: float, z: float = 0) -> Panel:
     return Panel(texture, None, (-width / 2, 0.01, z - length / 2), (width, 0, 0), (0, 0, length))
 
 
+def crate(rng: Generator) -> list[Panel]:
+    """A wooden crate that has fallen off a lorry."""
+    side, height, wood = 0.6, 0.5, (176, 126, 70)
+
+    def face(tall: float, light: float) -> Texture:
+        planks = Texture(side, tall, 120, lit(wood, 0.45))
+        for y in np.arange(0, tall, 0.125):
+            planks.box(0, y + 0.01, side, 0.1, lit(wood, rng.uniform(0.9, 1.1)))
+        for x in (0, side - 0.07):
+            planks.box(x, 0, 0.07, tall, lit(wood, 0.8))
+        planks.weather(rng, 0.06, 0.02, 0.1)
+        planks.shade(light)
+        return planks
+
+    return [
+        shadow(1.1, 1.1, 0.6, side / 2),
+        Panel(face(side, 1.25), Label.OBSTACLE, (-side / 2, height, 0), (side, 0, 0), (0, 0, side)),
+        lengthwise(face(height, 0.7), Label.OBSTACLE, side / 2),
+        upright(face(height, 1.0), Label.OBSTACLE),
+    ]
+
+
 def house(rng: Generator, side: int) -> list[Panel]:
     """`side` is -1 on the left of the street and 1 on the right, where the fronts are in shade."""
     wall, storeys = _WALLS[rng.integers(len(_WALLS))], int(rng.integers(2, 5))

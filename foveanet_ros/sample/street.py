@@ -13,6 +13,7 @@ from foveanet_ros.sample.scenery import LOT
 
 SPEED = 8.0  # The camera's, in metres a second.
 LANE = 1.6  # Offsets are metres to the right of the centre line.
+CRATE = -0.15  # Between the lanes, where the traffic just clears it.
 KERBS = -5.4, 4.6
 PAVED = 10.0  # The paving reaches this far to each side, and repeats after twice that along the street.
 SIGHT = 190.0
@@ -51,6 +52,7 @@ class Street:
         self._signs = [scenery.sign(rng) for _ in range(5)]
         self._cars = {way: [traffic.car(rng, paint, way) for paint in traffic.PAINTS] for way in (False, True)}
         self._people = {cycling: [traffic.person(rng, cycling) for _ in range(5)] for cycling in (False, True)}
+        self._crate = scenery.crate(rng)
 
     def things(self, time: float) -> Iterator[Thing]:
         """All that the camera may see."""
@@ -58,6 +60,8 @@ class Street:
         for lot in range(int(here // LOT), int((here + SIGHT) // LOT)):
             for side in _FRONTS:
                 yield from self._lot(lot, side)
+        for _, z in _procession(time, first=22, spacing=130, speed=0):
+            yield Thing(self._crate, CRATE, z)
         for n, gap in enumerate((19 + 3 * np.sin(time / 2), 58.0)):
             yield Thing(self._cars[False][n + 1], LANE - 0.3, here + gap, 4, road_user=True)
         for n, z in _procession(time, first=24, spacing=41, speed=-7):

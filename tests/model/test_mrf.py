@@ -7,7 +7,7 @@ from foveanet_ros.manifest import model_folder
 from foveanet_ros.model import mrf
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.model.superpixels import Superpixels
-from foveanet_ros.sample import render
+from foveanet_ros.sample import Label, render
 
 maxflow = pytest.importorskip("maxflow")
 
@@ -41,7 +41,11 @@ def test_the_energy_is_within_2_percent_of_alpha_expansion(seed, settings):
     shot, hierarchy = render(20, 240, 180, seed), FoveaNet.load(model_folder(None)).refiners.hierarchy
     colour = torch.from_numpy(shot.image).permute(2, 0, 1)[None] / 58 - 2
     superpixels = Superpixels(colour, torch.ones(1, 1, 180, 240), 6)
-    truth = F.one_hot(torch.from_numpy(shot.labels).long(), 11).permute(2, 0, 1)[None].float()
+    truth = (
+        F.one_hot(torch.from_numpy(shot.labels).long(), len(Label))[..., : Label.OBSTACLE]
+        .permute(2, 0, 1)[None]
+        .float()
+    )
     evidence = superpixels.splat(truth) @ hierarchy.in_category.t()
     unary = -(3 * evidence + 1.2 * torch.randn_like(evidence)).log_softmax(2)
     strength, spread = hierarchy.mrf_strength.detach().exp(), hierarchy.mrf_colour_spread.detach().exp()

@@ -60,6 +60,7 @@ def test_every_topic_carries_the_frames_header_and_the_librarys_result(probe, no
         ("segmentation", expected.mask, "mono8"),
         ("segmentation_refined", expected.refined, "mono8"),
         ("confidence", expected.confidence, "mono8"),
+        ("markings", expected.markings, "mono8"),
         ("heatmap", expected.heatmap, "32FC1"),
         ("color", colorize(expected.mask, classes), "rgb8"),
         ("color_refined", colorize(expected.refined, classes), "rgb8"),

@@ -19,7 +19,8 @@ TENSORRT_8_6 = set(
     """Abs Add And ArgMax AveragePool Cast Clip Concat Conv ConvTranspose DequantizeLinear Div Exp Expand Flatten
     Floor Gather GatherElements Greater GreaterOrEqual GridSample Identity Less Log MatMul Max MaxPool Min Mul Neg
     PRelu Pad QuantizeLinear Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize Sigmoid Sign
-    Slice Softmax Split Sqrt Sub TopK Transpose Unsqueeze Where""".split()  # noqa: SIM905
+    Slice Softmax Split Sqrt Sub TopK Transpose Unsqueeze Where
+    DepthToSpace Erf LayerNormalization""".split()  # noqa: SIM905
 )
 MODES = Manifest.load(model_folder(None)).modes
 GRAPHS = sorted({step.graph for mode in MODES.values() for step in mode.steps})
@@ -70,9 +71,9 @@ def test_each_graph_builds_without_a_gpu_and_its_ports_fit_their_buffers(stages,
 
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize("mode", MODES)
-def test_simplified_graphs_give_the_same_masks(tiny_model, monkeypatch, mode, half):
+def test_simplified_graphs_give_the_same_masks(tiny_robust_model, monkeypatch, mode, half):
     def segment():
-        settings = Settings(model=tiny_model, backend="cpu", precision="fp32", mode=mode)
+        settings = Settings(model=tiny_robust_model, backend="cpu", precision="fp32", mode=mode)
         return Segmenter(settings).segment(render(0, 250, 160).image, [Output.MASK, Output.REFINED])
 
     expected, to_onnx = segment(), Stage.to_onnx

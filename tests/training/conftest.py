@@ -1,8 +1,9 @@
 import cv2
+import numpy as np
 import pytest
 import yaml
 
-from foveanet_ros.sample import render, write_cityscapes
+from foveanet_ros.sample import Label, render, write_cityscapes
 
 
 @pytest.fixture(scope="session")
@@ -19,7 +20,8 @@ def plain(tmp_path):
     root = tmp_path / "plain"
     for index, name in enumerate("ab"):
         shot = render(30 * index, 160, 96)
-        for kind, pixels in ("images", shot.image[..., ::-1]), ("masks", shot.labels):
+        labels = np.where(shot.labels == Label.OBSTACLE, 255, shot.labels)
+        for kind, pixels in ("images", shot.image[..., ::-1]), ("masks", labels):
             (root / "train" / kind).mkdir(parents=True, exist_ok=True)
             cv2.imwrite(str(root / "train" / kind / f"{name}.png"), pixels)
     return root

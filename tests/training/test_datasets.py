@@ -45,7 +45,9 @@ def test_cityscapes_ids_merge_into_camvids_classes(kitti):
 
 def test_cityscapes_layout_gives_back_what_was_rendered(streets):
     sample, shot = DataSet(streets / "cityscapes", "train", CAMVID)[0], render(0, 192, 96)
-    assert (sample.image == shot.image).all() and (sample.labels == shot.labels).all()
+    assert (sample.image == shot.image).all() and (
+        sample.labels == np.where(shot.labels == 11, VOID, shot.labels)
+    ).all()
     assert (sample.instances % 1000 == shot.instances).all()
 
 

@@ -9,8 +9,8 @@ from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.sample import render
 
 
-def test_the_shipped_graphs_are_todays_modules(tiny_model):
-    assert min(verify(tiny_model, render(0, 333, 210).image).values()) > 0.999
+def test_the_shipped_graphs_are_todays_modules(tiny_robust_model):
+    assert min(verify(tiny_robust_model, render(0, 333, 210).image).values()) > 0.999
 
 
 def test_a_difference_from_pytorch_is_caught(tiny_model, monkeypatch):
