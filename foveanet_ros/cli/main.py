@@ -17,6 +17,7 @@ COMMANDS = {
     "verify": "check the GPU's results against the CPU's",
     "benchmark": "time this computer, beside the alternatives",
     "import": "make a model folder of your own ONNX network",
+    "adapt": "adapt a model to a few frames that you labelled",
     "train": "train a model from a recipe",
     "label": "pick the frames worth labelling, or let a teacher label all",
     "ego-mask": "find the vehicle's own body in a drive",
