@@ -6,7 +6,8 @@ from foveanet_ros.cli.main import main
 from foveanet_ros.datasets.classes import CAMVID, VOID
 from foveanet_ros.datasets.drawn.writers import WRITERS, Proposal
 from foveanet_ros.datasets.reader import DataSet
-from foveanet_ros.sample import render
+from foveanet_ros.manifest import Manifest
+from foveanet_ros.sample import Label, render
 from tests.datasets.exports import save
 from tests.media.recordings import entry, write_bag
 
@@ -20,7 +21,7 @@ def test_doubt_comes_first_but_not_the_same_view_twice():
 @pytest.mark.parametrize(("tool", "least"), [("labelme", 0.97), ("cvat", 1)])
 def test_the_readers_take_back_what_is_written(tmp_path, tool, least):
     shot = render(40, 480, 360)
-    labels = shot.labels.copy()
+    labels = np.where(shot.labels == Label.OBSTACLE, np.uint8(VOID), shot.labels)
     labels[-30:] = VOID
     labels[250:300, 200:260], labels[260:290, 210:250] = 8, 3  # Road, in a ring, on the road.
     save(tmp_path / "images/ä & b.png", shot.image)
@@ -37,7 +38,7 @@ def test_it_picks_different_frames_that_show_a_scene(tmp_path, tiny_model):
     options = ["--model", tiny_model, "--mode", "fast", "--backend", "cpu", "--ego-mask", tmp_path / "bonnet.png"]
     assert main(["label", *map(str, [bag, "--output", tmp_path / "out", "--frames", 5, *options])]) == 0
 
-    samples = list(DataSet(tmp_path / "out", None, CAMVID))
+    samples = list(DataSet(tmp_path / "out", None, Manifest.load(tiny_model).classes))
     assert [sample.name[-1] for sample in samples] == ["0", "7", "8"]
     assert len(list((tmp_path / "out/images").iterdir())) == 6
     for sample, view in zip(samples, views, strict=True):

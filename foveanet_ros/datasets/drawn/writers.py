@@ -64,6 +64,9 @@ def write_cvat(folder: Path, proposals: Sequence[Proposal], classes: Sequence[Se
     (folder / "labels.json").write_text(json.dumps(labels, indent=2), encoding="utf-8")
     document = Element("annotations")
     SubElement(document, "version").text = "1.1"
+    listed = SubElement(SubElement(SubElement(document, "meta"), "task"), "labels")
+    for entry in classes:
+        SubElement(SubElement(listed, "label"), "name").text = entry.name
     for number, proposal in enumerate(sorted(proposals, key=lambda proposal: proposal.image.name)):
         mask = proposal.mask()
         image = _add(document, "image", id=number, name=proposal.image.name, width=mask.shape[1], height=len(mask))
