@@ -16,7 +16,7 @@ from foveanet_ros.ground.view import GroundView
 from foveanet_ros.manifest import Manifest
 from foveanet_ros.media import drawing
 from foveanet_ros.observation import SECOND, Observation
-from foveanet_ros.result import Fovea, Output, Result
+from foveanet_ros.result import BASELINES, Fovea, Output, Result
 
 # Builds a message from its type's name and some of its fields. A `data` field comes as a flat array of bytes.
 Make = Callable[..., Any]
@@ -242,6 +242,8 @@ def _frustum(fovea: Fovea, segmented: Segmented) -> Fields | None:
 _ON_GROUND: dict[str, Any] = {"extras": (Output.CONFIDENCE,), "early": True, "uses_ground": True, "needs_mount": True}
 
 _IN_OVERLAY = Output.REFINED, Output.FOVEA, Output.MARKINGS
+# Every other output is a mono8 picture, on a topic of its name.
+_OWN_ROWS = {Output.MASK, Output.REFINED, Output.FOVEA, Output.BOXES, Output.HEATMAP}
 
 # In the order of publishing: what programs wait for, then what people look at.
 TOPICS = {
@@ -262,8 +264,7 @@ TOPICS = {
             uses_ground=True,
         ),
         Topic("info", "foveanet_ros/msg/FrameInfo", Output.MASK, _info),
-        Topic("confidence", IMAGE, Output.CONFIDENCE, _mono),
-        Topic("markings", IMAGE, Output.MARKINGS, _mono),
+        *(Topic(output.value, IMAGE, output, _mono) for output in Output if output not in _OWN_ROWS | BASELINES),
         Topic("heatmap", IMAGE, Output.HEATMAP, _heatmap),
         Topic("segmentation/compressed", COMPRESSED_IMAGE, Output.MASK, _png),
         Topic("segmentation_refined/compressed", COMPRESSED_IMAGE, Output.REFINED, _png),

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import torch
 
-from foveanet_ros import Output, Segmenter, Settings
 from foveanet_ros.errors import ModelError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.manifest import AUTO
 from foveanet_ros.model.eager import EagerPipeline
 from foveanet_ros.model.network import FoveaNet
+from foveanet_ros.result import Output
+from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.settings import Settings
 
 MIN_AGREEMENT = 0.995
 _MASKS = Output.MASK, Output.REFINED, Output.PLAIN_REFINED
