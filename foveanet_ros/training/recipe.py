@@ -33,12 +33,18 @@ class Source(Strict):
     box_classes: tuple[str, ...] = ()
 
     def open(self, root: Path, split: str, classes: tuple[SemanticClass, ...]) -> DataSet:
-        options = self.model_dump(exclude={"path", "train", "val"})
-        folder = root / self.path.expanduser()
-        if self.train in ("train", CVAT_DEFAULT) and self.val == "val":  # Then frames may have to be held out.
-            train, val = train_and_val(folder, classes, **options)
-            return val if split == self.val else train
-        return DataSet(folder, split, classes, **options)
+        return DataSet(root / self.path.expanduser(), split, classes, **self._options())
+
+    def open_splits(self, root: Path, classes: tuple[SemanticClass, ...]) -> dict[str, DataSet]:
+        """By role. With the usual names, frames are held out if a split is missing."""
+        if self.train in ("train", CVAT_DEFAULT) and self.val == "val":
+            train, val = train_and_val(root / self.path.expanduser(), classes, **self._options())
+            return {"train": train, "val": val}
+        splits = {"train": self.train, "val": self.val}
+        return {role: self.open(root, split, classes) for role, split in splits.items() if split}
+
+    def _options(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"path", "train", "val"})
 
 
 class StageSettings(Strict):

@@ -206,12 +206,8 @@ def _check_data(
 ) -> tuple[dict[str, Frames], dict[str, Frames]]:
     """The train and val splits of every data set that the plans use."""
     used = {name: source for name, source in recipe.data.items() if any(name in plan.data for plan in plans.values())}
-    datasets = {
-        (name, role): source.open(root, split, recipe.classes)
-        for role in ("train", "val")
-        for name, source in used.items()
-        if (split := getattr(source, role))
-    }
+    opened = {name: source.open_splits(root, recipe.classes) for name, source in used.items()}
+    datasets = {(name, role): opened[name][role] for role in ("train", "val") for name in used if role in opened[name]}
     for stage, plan in plans.items():
         for dataset in (datasets[name, "train"] for name in plan.data if (name, "train") in datasets):
             if not (dataset.has_labels or (dataset.has_boxes and plan.part in ("pen", "detector"))):

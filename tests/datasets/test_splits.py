@@ -85,5 +85,4 @@ def test_one_frame_cannot_be_split(tmp_path):
 @pytest.mark.parametrize(("fields", "counts"), [({}, [5, 2]), ({"train": "default"}, [5, 2]), ({"val": None}, [8])])
 def test_a_recipe_holds_frames_out_unless_it_wants_no_val(tmp_path, fields, counts):
     FORMATS["cvat kitti"](tmp_path, {f"f{number}": FRAME for number in range(8)})
-    source = Source(path=".", **fields)
-    assert [len(source.open(tmp_path, split, CAMVID)) for split in (source.train, source.val) if split] == counts
+    assert list(map(len, Source(path=".", **fields).open_splits(tmp_path, CAMVID).values())) == counts
