@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -15,6 +16,11 @@ os.environ.setdefault("ROS_PYTHON_CHECK_FIELDS", "1")
 
 # A shell's background job ignores Ctrl-C, and so would the programs to which the tests send one.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """The CPU runtime collects garbage after each network, and would look through all that the tests import."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
