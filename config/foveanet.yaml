@@ -35,7 +35,7 @@
       #   sidewalk: 50            # From 0 to 100, by the class's name.
 
     # These change at any time, with `ros2 param set`.
-    mode: accurate     # accurate, fast, or auto, which drops to fast to keep the deadline.
+    mode: accurate     # robust, accurate, fast, or auto, which drops to a faster one to keep the deadline.
     refine: true       # Publish segmentation_refined too.
     deadline: 0.1      # Seconds that mode auto allows a frame.
     aim_timeout: 1.0   # Seconds that a point on <name>/aim holds the fovea.

@@ -45,6 +45,8 @@ class Sink(ExitStack, ABC):
         self._videos: dict[Path, VideoWriter] = {}
         best_mask = Output.REFINED if Output.REFINED in request.outputs(manifest) else Output.MASK
         self.needs = {best_mask, Output.FOVEA} | outputs_for(self._topics, request.settings.refine)
+        if request.overlay or job.kind == "video":
+            self.needs.add(Output.MARKINGS)
         self.needs &= request.outputs(manifest)
 
     def write(self, observed: ObservedFrame, result: Result) -> None:
@@ -72,7 +74,7 @@ class Sink(ExitStack, ABC):
 
     def _overlay(self, segmented: Segmented) -> Pixels:
         frame, result = segmented.observation.frame, segmented.result
-        picture = drawing.overlay(frame, result.best_mask, self._manifest.classes, result.fovea)
+        picture = drawing.overlay(frame, result.best_mask, self._manifest.classes, result.fovea, result.markings)
         if COSTMAP not in self._topics:
             return picture
         return beside(picture, self._own_costmap(segmented) or Costmap.unknown(self._ground.settings))
@@ -137,7 +139,8 @@ class BagSink(Sink):
     ) -> None:
         super().__init__(job, draft, request, manifest, ground)
         self._topics = list(dict.fromkeys([*(TOPICS[name] for name in USUAL_TOPICS), *request.topics]))
-        self.needs = outputs_for(self._topics, request.settings.refine) & request.outputs(manifest)
+        drawn = [TOPICS["overlay"]] if request.overlay else []
+        self.needs = outputs_for([*self._topics, *drawn], request.settings.refine) & request.outputs(manifest)
         self._source = source
         self._names = camera_names(list(source.recording.cameras), request.cameras)
         self._bag: BagWriter | None = None

@@ -16,7 +16,7 @@ from foveanet_ros.benchmark.runner import Runner
 from foveanet_ros.cli.numbers import count, positive
 from foveanet_ros.cli.options import add_settings, camera_size, read_settings
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.manifest import Manifest, model_folder
+from foveanet_ros.manifest import AUTO, Manifest, model_folder
 from foveanet_ros.own_files import ReportFile
 
 FORMAT_VERSION = 1
@@ -104,7 +104,7 @@ def _cases(arguments: argparse.Namespace) -> list[Case]:
     sizes = arguments.sizes or ([(1920, 1080)] if rig else SIZES)
     settings = read_settings(arguments)
     manifest = Manifest.load(model_folder(settings.model))
-    modes = manifest.modes_for(settings.mode) if arguments.mode or rig else list(reversed(manifest.modes))
+    modes = manifest.modes_for(settings.mode) if arguments.mode or rig else manifest.modes_for(AUTO)[::-1]
     refines = [arguments.refine] if arguments.refine is not None else [True] if rig else [False, True]
     return [Case(width, height, mode, refine) for (width, height), mode, refine in product(sizes, modes, refines)]
 

@@ -12,6 +12,7 @@ from foveanet_ros.errors import FoveaNetError
 COMMANDS = {
     "segment": "segment images, folders, videos and bags",
     "play": "publish a bag, video or folder as camera topics",
+    "download": "download what the robust mode needs",
     "build-engines": "build TensorRT engines ahead of time",
     "doctor": "check the GPU, TensorRT, the engine cache and DDS",
     "verify": "check the GPU's results against the CPU's",

@@ -25,8 +25,7 @@ DINOV2 = Download(
 TOKEN = SUPERPIXEL  # Working pixels to a token. Every working size is a whole number of them.
 STRIDE = TOKEN // 4  # Of the head's logits.
 TAPS = 5, 8, 11  # The blocks whose tokens the head reads.
-BROAD_SHARE = 0.5  # The branch's say in a class's score,
-THIN_SHARE = 0.5  # and in a thin class's, for which its tokens are too coarse.
+THIN_MARGIN = 0.5  # How far the branch may score a thin class below its own best. Set on val.
 
 
 class Transformer(nn.Module):
@@ -56,7 +55,7 @@ class Transformer(nn.Module):
 
 
 class ContextHead(nn.Module):
-    """Returns the classes' logits and, in a last channel, that of a thing which has no class."""
+    """Returns the classes' logits and, in a last channel, that of a pasted thing, which only training reads."""
 
     def __init__(self, classes: int, width: int = 128) -> None:
         super().__init__()
@@ -74,7 +73,11 @@ class ContextHead(nn.Module):
 
 
 def add_to_scores(scores: Tensor, context: Tensor, manifest: Manifest) -> Tensor:
-    """After an FP16 overflow the branch has no opinion, and the FCN's classes stand."""
-    shares = [THIN_SHARE if kind.thin else BROAD_SHARE for kind in manifest.network_classes]
-    share = torch.tensor(shares, device=scores.device)[:, None, None]
-    return scores * (1 - share) + resize(finite(context[:, :-1]) * share, scores.shape[2:])
+    """The mean of both. A token is too coarse to see a pole, so the branch hardly votes against a thin class.
+
+    After an FP16 overflow the branch has no opinion, and the FCN's classes stand.
+    """
+    logits = finite(context[:, :-1])
+    margins = [THIN_MARGIN if kind.thin else 1e4 for kind in manifest.network_classes]
+    floor = logits.amax(1, keepdim=True) - logits.new_tensor(margins)[:, None, None]
+    return (scores + resize(torch.maximum(logits, floor), scores.shape[2:])) / 2

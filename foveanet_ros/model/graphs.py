@@ -42,7 +42,7 @@ def _paper_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
 def _head_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
     fcn, manifest = network.fcn, network.manifest
     setting: dict[str, Any] = {"manifest": manifest, "layout": layout}
-    sources = {}
+    sources: dict[str, GraphSource] = {}
     if head := network.fcn_head:
         sources |= {
             "coarse": GraphSource(partial(fcn.parse_frame, head=head), ("{}/4", "{}/8", "{}/2"), is_network=True),

@@ -2,8 +2,9 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -73,7 +74,7 @@ class CachedStage(TrainingStage):
         centre = rng.uniform(*limits) if point is None else np.clip(point + rng.uniform(-0.7, 0.7, 2) * half, *limits)
         scales = np.array([scale * rng.choice([-1, 1]), scale])
         to_crop = np.column_stack([np.diag(scales), (np.array(size) - 1) / 2 - scales * (centre - 0.5)])
-        warp = partial(cv2.warpAffine, M=to_crop, dsize=tuple(size))
+        warp: Callable[..., Any] = partial(cv2.warpAffine, M=to_crop, dsize=tuple(size))
         crop = Sample(
             sample.name,
             warp(sample.image, borderValue=(GREY, GREY, GREY)),

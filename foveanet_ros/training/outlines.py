@@ -43,7 +43,7 @@ def outline(rng: np.random.Generator, width: int, height: int) -> Floats:
             joint, tip = rng.integers(32, 60, 2).tolist(), rng.integers((8, 50), (88, 92)).tolist()
             cv2.line(canvas, joint, tip, (255,), int(rng.integers(5, 14)))
     left, top, across, down = cv2.boundingRect(canvas)
-    return scaled(canvas[top : top + down, left : left + across], width, height) / 255
+    return scaled(canvas[top : top + down, left : left + across] / 255, width, height)
 
 
 def stroke(rng: np.random.Generator, width: int, height: int, is_crack: bool) -> Floats:
@@ -57,7 +57,7 @@ def stroke(rng: np.random.Generator, width: int, height: int, is_crack: bool) ->
         across = right * (rng.uniform(0.08, 0.45) if height > width / 4 else rng.uniform(0.3, 0.9))
         corners = [[0, 0], [across * rng.uniform(0.6, 1), 0], [right, bottom], [right - across, bottom]]
         cv2.fillConvexPoly(canvas, np.array(corners, np.int32), (255,))
-    return scaled(canvas[:, :: rng.choice([-1, 1])], width, height) / 255
+    return scaled(canvas[:, :: rng.choice([-1, 1])] / 255, width, height)
 
 
 def symbol(rng: np.random.Generator, width: int, height: int) -> Floats:
@@ -74,7 +74,7 @@ def symbol(rng: np.random.Generator, width: int, height: int) -> Floats:
             cv2.circle(canvas, centre, int(rng.integers(8, 36)), (255,), thickness)
     shear = rng.uniform(-0.6, 0.6)
     slanted = cv2.warpAffine(canvas, np.array([[1, shear, -shear * SIDE / 2], [0, 1, 0]]), canvas.shape[::-1])
-    return scaled(slanted, width, height) / 255
+    return scaled(slanted / 255, width, height)
 
 
 def litter(rng: np.random.Generator, width: int, height: int) -> Floats:

@@ -43,7 +43,7 @@ class Scene:
         """`horizon` is the crop's row in which the ground begins."""
         assert crop.labels is not None
         self._rng, self._source, self._horizon, self._ground = rng, source, horizon, ground
-        self.image = crop.image.astype(np.float32) / 255
+        self.image: Floats = np.divide(crop.image, 255, dtype=np.float32)
         self.labels = crop.labels
         self.is_ground = np.isin(crop.labels, ground)
         self.markings: Pixels = np.full_like(crop.labels, VOID) if crop.markings is None else crop.markings.copy()
@@ -154,7 +154,7 @@ class Scene:
         centre = rng.choice(np.argwhere(sketch == rng.choice(classes)))[::-1] * 8.0
         zoom = 1 if of_ground else log_uniform(rng, 0.6, 3)
         size = max(2, round(width * zoom)), max(2, round(height * zoom))
-        return scaled(cv2.getRectSubPix(source.image, size, centre.tolist()), width, height) / 255
+        return scaled(cv2.getRectSubPix(source.image, size, centre.tolist()) / 255, width, height)
 
     def _surface(self, cover: Floats, softness: float) -> Floats:
         """A piece of something that stands, that piece in another colour, or one or two plain colours."""

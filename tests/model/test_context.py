@@ -55,6 +55,12 @@ def test_no_step_of_the_transformer_nears_the_limit_of_fp16(image):
     assert max(largest) < torch.finfo(torch.float16).max / 2
 
 
+def test_the_branch_overrules_a_broad_class_but_not_a_thin_one():
+    building, pole, fence = (torch.eye(12)[label].view(1, 12, 1, 1) for label in (1, 2, 7))
+    scores = 2 * torch.cat([pole, fence], 3)[:, :11]
+    assert add_to_scores(scores, 8 * building, MANIFEST).argmax(1).flatten().tolist() == [2, 1]
+
+
 def test_an_overflow_leaves_the_fcns_classes():
     scores = 3 * torch.randn(1, 11, 12, 12, generator=torch.Generator().manual_seed(0))
     assert torch.equal(

@@ -20,7 +20,7 @@ TENSORRT_8_6 = set(
     Floor Gather GatherElements Greater GreaterOrEqual GridSample Identity Less Log MatMul Max MaxPool Min Mul Neg
     PRelu Pad QuantizeLinear Reciprocal ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize Sigmoid Sign
     Slice Softmax Split Sqrt Sub TopK Transpose Unsqueeze Where
-    DepthToSpace Erf LayerNormalization""".split()  # noqa: SIM905
+    DepthToSpace Erf LayerNormalization Squeeze""".split()  # noqa: SIM905
 )
 MODES = Manifest.load(model_folder(None)).modes
 GRAPHS = sorted({step.graph for mode in MODES.values() for step in mode.steps})
