@@ -58,13 +58,15 @@ class Model:
         check_files(self.folder, self.manifest.checksums)
         for graph in self._graphs.values():
             if graph.path.name not in self.manifest.checksums:
-                graph.check_weights()
+                self._check_without_checksum(graph)
+
+    def _check_without_checksum(self, graph: Graph) -> None:
+        steps = [step for pipeline in self.manifest.modes.values() for step in pipeline.steps]
+        if not any(step.graph == graph.name and step.outputs == graph.output_names for step in steps):
+            raise ModelError(f"{graph.path} is not this model's {graph.name} graph. Copy or export the model again.")
+        graph.check_weights()
 
     def _check_graphs_fit(self) -> None:
-        steps = [step for pipeline in self.manifest.modes.values() for step in pipeline.steps]
-        for name, graph in self._graphs.items():
-            if not any(step.graph == name and step.outputs == graph.output_names for step in steps):
-                raise ModelError(f"{graph.path} is not this model's {name} graph. Copy or export the model again.")
         for mode, pipeline in self.manifest.modes.items():
             try:
                 tensors = Plan(pipeline.steps, self._graphs, self.layout(1, 1)).tensors
