@@ -14,7 +14,7 @@ from foveanet_ros.errors import BackendError, FrameError, ModelError
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.runtime.cpu import CpuProgram
-from foveanet_ros.sample import render
+from foveanet_ros.sample import Label, render
 
 both_modes = pytest.mark.parametrize("mode", ["accurate", "fast"])
 PICTURE = render(0, 200, 150).image
@@ -30,7 +30,8 @@ def tiny(tiny_model):
 def test_the_shipped_model_parses_the_sample_drive(mode):
     shot = render(30)
     result = Segmenter(Settings(backend="cpu", mode=mode)).segment(shot.image, [*Output][:6])
-    assert min((result.mask == shot.labels).mean(), (result.refined == shot.labels).mean()) > 0.93
+    known = shot.labels != Label.OBSTACLE  # The crate has a test of its own.
+    assert min((mask == shot.labels)[known].mean() for mask in (result.mask, result.refined)) > 0.93
     (x, y), fovea = shot.vanishing_point, result.fovea
     assert fovea.x < x < fovea.x + fovea.width
     assert fovea.y < y < fovea.y + fovea.height

@@ -34,7 +34,9 @@ def export(network: FoveaNet, folder: Path) -> None:
 
     ids = {name: id(tensor) for name, tensor in network.state_dict(prefix="network.", keep_vars=True).items()}
     ranges = input_ranges(network)
-    for name, model in trace_modes(network, partial(graphs, network), modes):
+    # A graph's outputs are named by the first mode that uses it, and a manifest may lose its robust mode.
+    optional_last = dict(sorted(modes.items(), key=lambda item: bool(item[1].downloads)))
+    for name, model in trace_modes(network, partial(graphs, network), optional_last):
         kernels = {node.name: ids.get(node.input[1]) for node in model.graph.node if node.op_type == "Conv"}
         known_ranges = {node: ranges[kernel] for node, kernel in kernels.items() if kernel in ranges}
         model.metadata_props.add(key=INPUT_RANGES, value=json.dumps(known_ranges))
