@@ -21,6 +21,7 @@ RESTRAINT = 0.001  # The cost of a correction's square.
 SHRINKAGE = 0.003  # Of the features' covariance, towards a sphere.
 STRENGTHS = 0.0, 0.5, 1.0
 MIN_GAIN = 0.3  # Points of mean IoU that a stronger correction must earn.
+MIN_GAIN_BESIDE_NEW = 1.0  # Whoever adds a class expects the others to stay, unless they clearly improve.
 
 
 def learn(adapter: Adapter, examples: Sequence[Example], steps: int, title: str) -> None:
@@ -70,9 +71,9 @@ def choose_strength(adapter: Adapter, held_out: Sequence[Example], meanings: Mea
             weakened = torch.cat([strength * changes[:, : adapter.known], changes[:, adapter.known :]], 1)
             best = resize(adapter.apply_changes(maps.scores, weakened), maps.labels.shape[2:])[0].max(0).indices
             tally.add(maps.labels[0, 0].byte().numpy(), to_id[best].numpy())
-    chosen = STRENGTHS[0]
+    chosen, min_gain = STRENGTHS[0], MIN_GAIN_BESIDE_NEW if adapter.added else MIN_GAIN
     for strength in STRENGTHS[1:]:
-        if tallies[strength].mean_iou() >= tallies[chosen].mean_iou() + MIN_GAIN:
+        if tallies[strength].mean_iou() >= tallies[chosen].mean_iou() + min_gain:
             chosen = strength
     adapter.scale_changes(chosen)
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foveanet_ros.datasets.class_file import complete_class
-from foveanet_ros.datasets.classes import CITYSCAPES, VOID, DataError, counterpart, plain_name
+from foveanet_ros.datasets.classes import CITYSCAPES, NO_CLASS, VOID, DataError, counterpart, plain_name
 from foveanet_ros.manifest import Manifest, SemanticClass
 
 NEW_CATEGORY = "object"  # Not the ground, so a costmap keeps off it.
-_UNLABELLED = {"background", "void", "unlabeled", "unlabelled", "other", "ego vehicle", "my car", "own car"}
+_UNLABELLED = NO_CLASS | {"other", "ego vehicle", "my car", "own car"}
 _PAINT = {"marking", "markings", "lane marking", "lane markings"}  # The model calls paint road.
 _ALWAYS_NEW = {"traffic light"}  # Nobody labels one in order to have it called a sign.
 

@@ -67,26 +67,26 @@ def iou(first, second):
 
 
 @pytest.fixture(scope="module")
-def with_cones(tiny_model, tmp_path_factory):
+def with_cones(tiny_robust_model, tmp_path_factory):
     """Adapted from frames in which nothing but the cones is labelled."""
     folder = tmp_path_factory.mktemp("cones")
     labels = write_labels(folder / "labels", ["cone"], only(CONE))
-    assert adapt(labels, tiny_model, folder / "model", "--steps", "60") == 0
+    assert adapt(labels, tiny_robust_model, folder / "model", "--steps", "60") == 0
     return folder / "model"
 
 
-def test_every_mode_learns_a_new_class_and_keeps_the_others(with_cones, tiny_model):
+def test_every_mode_learns_a_new_class_and_keeps_the_others(with_cones, tiny_robust_model):
     image, labels = street(30)
-    parent = Manifest.load(tiny_model)
-    before, after = masks(tiny_model, image), masks(with_cones, image)
+    parent = Manifest.load(tiny_robust_model)
+    before, after = masks(tiny_robust_model, image), masks(with_cones, image)
     assert list(after) == list(before)
     for mode, mask in after.items():
         assert iou(mask == len(parent.classes), labels == CONE) > 0.6
         assert (mask == before[mode])[labels != CONE].mean() > 0.97
 
 
-def test_the_model_keeps_its_parents_ids_networks_origin_and_terms(with_cones, tiny_model):
-    parent, child = Manifest.load(tiny_model), Manifest.load(with_cones)
+def test_the_model_keeps_its_parents_ids_networks_origin_and_terms(with_cones, tiny_robust_model):
+    parent, child = Manifest.load(tiny_robust_model), Manifest.load(with_cones)
     assert child.classes[:-1] == parent.classes and child.classes[-1].name == "cone"
     assert child.origin[:-1] == parent.origin and "adapted to labels" in child.origin[-1]
     assert child.terms == parent.terms != ()
