@@ -132,5 +132,6 @@ def _zoomed(rng: np.random.Generator, image: Pixels, labels: Pixels) -> tuple[Pi
     part = np.ceil(size / rng.uniform(1, MAX_ZOOM)).astype(int)
     top, left = rng.integers(size - part + 1)
     window = np.s_[top : top + part[0], left : left + part[1]]
-    image = cv2.convertScaleAbs(cv2.resize(image[window], labels.shape[::-1]), alpha=rng.uniform(0.75, 1.3))
-    return image, cv2.resize(labels[window], labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    exposed = cv2.convertScaleAbs(cv2.resize(image[window], labels.shape[::-1]), alpha=rng.uniform(0.75, 1.3))
+    enlarged = cv2.resize(labels[window], labels.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return np.asarray(exposed, np.uint8), np.asarray(enlarged, np.uint8)

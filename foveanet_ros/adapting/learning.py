@@ -56,8 +56,8 @@ def learn_familiarity(familiarity: Familiarity, examples: Sequence[Example], hel
     bias.copy_(-whitening @ points.mean(1))
     distances = [familiarity.distance(maps.features, maps.visible) for maps in map(Maps.of, held_out)]
     scale = torch.cat(distances).mean().sqrt().clamp(min=0.1)
-    weight /= scale
-    bias /= scale
+    weight.div_(scale)
+    bias.div_(scale)
 
 
 @torch.no_grad()

@@ -38,10 +38,10 @@ class Windows:
 
     def _window(self, rng: np.random.Generator) -> Example:
         if self._spots and rng.random() < AIMED:
-            index, *place = rng.choice(self._spots[rng.integers(len(self._spots))])
+            index, *place = rng.choice(self._spots[rng.integers(len(self._spots))]).tolist()
             start = np.array(place) // self._stride - rng.integers(self._cells)
         else:
-            index = rng.integers(len(self._examples))
+            index = int(rng.integers(len(self._examples)))
             start = rng.integers(self._examples[index][0].shape[2:]) - self._cells // 2
         example = self._examples[index]
         return window_at(example, start.clip(0, np.array(example[0].shape[2:]) - self._cells), self._cells)
