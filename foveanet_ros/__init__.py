@@ -2,7 +2,7 @@
 
 from pkgutil import extend_path
 
-from foveanet_ros.calibration import CameraModel, Pose, RectifiedCamera
+from foveanet_ros.camera.calibration import CameraModel, Pose, RectifiedCamera
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.frame import Frame
 from foveanet_ros.ground.costmap import UNKNOWN, Costmap

@@ -9,8 +9,8 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.calibration import CameraModel, Pose
-from foveanet_ros.upright import turn_point
+from foveanet_ros.camera.calibration import CameraModel, Pose
+from foveanet_ros.camera.upright import turn_point
 
 Floats = NDArray[np.float32]
 Place = tuple[float, float]

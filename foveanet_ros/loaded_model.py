@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from foveanet_ros.checksums import check_files
-from foveanet_ros.downloads import Download
 from foveanet_ros.errors import FoveaNetError, ModelError
 from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import Manifest
 from foveanet_ros.result import BASELINES, Output
 from foveanet_ros.runtime.graph import Graph
 from foveanet_ros.runtime.plan import Plan
+from foveanet_ros.storage.checksums import check_files
+from foveanet_ros.storage.downloads import Download
 
 
 class Model:

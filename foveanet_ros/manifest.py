@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, FiniteFloat, NonNegativeInt, ValidationError, model_validator
 
-from foveanet_ros.downloads import Download
 from foveanet_ros.errors import FoveaNetError, ModelError, describe
 from foveanet_ros.layout import CELL
 from foveanet_ros.migration import from_format_1
 from foveanet_ros.pipeline import Pipeline
 from foveanet_ros.records import Strict
 from foveanet_ros.resources import resource
+from foveanet_ros.storage.downloads import Download
 
 FORMAT_VERSION = 2
 _READABLE_VERSIONS = ("1", "2")

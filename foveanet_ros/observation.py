@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from foveanet_ros.calibration import CameraModel, Pose
+from foveanet_ros.camera.calibration import CameraModel, Pose
+from foveanet_ros.camera.upright import ROTATIONS, rotation_of
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.frame import Frame, Pixels
-from foveanet_ros.upright import ROTATIONS, rotation_of
 
 SECOND = 10**9  # All times are whole nanoseconds.
 

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 
 from pydantic import Field, field_serializer, model_validator
 
-from foveanet_ros.downloads import Download
 from foveanet_ros.records import Strict
 from foveanet_ros.result import Output
+from foveanet_ros.storage.downloads import Download
 
 HOST_TENSORS = ("frame", "ego", "visible", "anchor", "prior", "depth")
 CANDIDATE = "candidate"

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from foveanet_ros import geometry, upright
+from foveanet_ros import geometry
+from foveanet_ros.camera import upright
+from foveanet_ros.camera.image_circle import ImageCircle, follow_circle
 from foveanet_ros.errors import BackendError, FoveaNetError
 from foveanet_ros.fovea_tracker import FoveaTracker, Place, place_around, vanishing_point
 from foveanet_ros.frame import Frame, Pixels
 from foveanet_ros.geometry import Floats
-from foveanet_ros.image_circle import ImageCircle, follow_circle
 from foveanet_ros.layout import Layout
 from foveanet_ros.loaded_model import Model
 from foveanet_ros.observation import Observation

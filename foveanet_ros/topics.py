@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.calibration import CameraModel
+from foveanet_ros.camera.calibration import CameraModel
 from foveanet_ros.ground import messages
 from foveanet_ros.ground.cloud import POINT_CLOUD
 from foveanet_ros.ground.view import GroundView

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from foveanet_ros.calibration import CameraModel, Pose, RectifiedCamera, Region
+from foveanet_ros.camera.calibration import CameraModel, Pose, RectifiedCamera, Region
 from foveanet_ros.errors import CalibrationError
 
 K = np.array([[500.0, 0, 470], [0, 505, 280], [0, 0, 1]])

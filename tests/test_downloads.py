@@ -10,10 +10,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from foveanet_ros import Segmenter, Settings
-from foveanet_ros.downloads import Download
 from foveanet_ros.errors import ModelError
 from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.sample import render
+from foveanet_ros.storage.downloads import Download
 
 WEIGHTS = b"weights" * 1000
 SMALL = Download(

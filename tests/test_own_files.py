@@ -3,11 +3,11 @@ import os
 
 import pytest
 
-from foveanet_ros.checksums import checksums_of
 from foveanet_ros.cli.main import main
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.model_files import model_files
-from foveanet_ros.own_files import OwnFiles, ReportFile, is_empty
+from foveanet_ros.storage.checksums import checksums_of
+from foveanet_ros.storage.model_files import model_files
+from foveanet_ros.storage.own_files import OwnFiles, ReportFile, is_empty
 from tests.media.recordings import snapshot
 
 

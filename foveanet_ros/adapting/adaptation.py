@@ -10,10 +10,9 @@ import numpy as np
 import torch
 
 from foveanet_ros.adapting import report
-from foveanet_ros.adapting.examples import CPU, Observer
+from foveanet_ros.adapting.examples import CPU, ParentRunner
 from foveanet_ros.adapting.learning import choose_strength, learn, learn_familiarity
 from foveanet_ros.adapting.meanings import Meanings, find_meanings
-from foveanet_ros.checksums import checksums_of
 from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.datasets.splits import classes_in, train_and_val
@@ -23,9 +22,10 @@ from foveanet_ros.export.writer import export
 from foveanet_ros.manifest import AUTO, Manifest
 from foveanet_ros.model.adapter import Adapter, adapter_name
 from foveanet_ros.model.network import FoveaNet
-from foveanet_ros.model_files import model_files
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.settings import Settings
+from foveanet_ros.storage.checksums import checksums_of
+from foveanet_ros.storage.model_files import model_files
 from foveanet_ros.training.features import FrozenNetwork
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.inheritance import inherit
@@ -143,7 +143,7 @@ def _teach(
     if adapter.reduce_tokens is not None:
         transformer = network.transformer()
         frozen = FrozenNetwork(transformer, lambda image: [transformer(image)], CPU)
-    with closing(Observer(parent, mode, frozen, meanings.allowed(scored))) as observer:
+    with closing(ParentRunner(parent, mode, frozen, meanings.allowed(scored))) as observer:
         examples = observer.cache(splits[0], _view_count(len(splits[0])), scratch / "train")
         held_out = observer.cache(splits[1], len(splits[1]), scratch / "held-out")
     learn(adapter, examples, steps, mode)

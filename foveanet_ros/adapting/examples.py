@@ -45,7 +45,7 @@ class Maps(NamedTuple):
         return cls(*(part.float() for part in reversed(example)))
 
 
-class Observer:
+class ParentRunner:
     """One mode of the parent. `allowed` is `Meanings.allowed`."""
 
     def __init__(

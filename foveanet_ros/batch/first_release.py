@@ -9,8 +9,8 @@ from typing import Any
 
 from foveanet_ros.batch.layout import LAYOUT, outputs_of, result_files
 from foveanet_ros.media.inputs import Kind
-from foveanet_ros.own_files import STATE
 from foveanet_ros.settings import Settings
+from foveanet_ros.storage.own_files import STATE
 
 REPORT = r'\{\n  "format_version": 1,\n  "classes": \[.*\]\n\}\n'
 _SHIPPED_MODEL = "a5bc2301bf4e7b243dc01dd276fe255018593ebcc7824c374f457e1dee92c1d1"  # Its digest, with no ego mask.

@@ -21,7 +21,7 @@ from foveanet_ros.batch.job import Job, Outcome, Request
 from foveanet_ros.batch.topic_files import is_picture
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.manifest import model_folder
-from foveanet_ros.own_files import STATE, OwnFiles, files_under, recorded_files
+from foveanet_ros.storage.own_files import STATE, OwnFiles, files_under, recorded_files
 from foveanet_ros.topics import TOPICS
 
 _RECEIPT_VERSION = 2

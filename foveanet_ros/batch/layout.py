@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from foveanet_ros.media.inputs import Kind
-from foveanet_ros.own_files import files_under
+from foveanet_ros.storage.own_files import files_under
 
 LAYOUT: dict[Kind, tuple[str, ...]] = {
     "image": ("masks/{}.png", "foveas/{}.csv", "overlays/{}.jpg"),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from foveanet_ros.batch.cameras import assign_ego_masks
 from foveanet_ros.batch.job import Request
-from foveanet_ros.calibration import CameraModel
+from foveanet_ros.camera.calibration import CameraModel
 from foveanet_ros.errors import FrameError
 from foveanet_ros.ground.cloud import POINT_CLOUD
 from foveanet_ros.ground.mount import Mount

@@ -6,7 +6,7 @@ from pathlib import Path
 from foveanet_ros.cli.numbers import count
 from foveanet_ros.cli.options import needs_extra
 from foveanet_ros.manifest import model_folder
-from foveanet_ros.model_files import check_replaceable
+from foveanet_ros.storage.model_files import check_replaceable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

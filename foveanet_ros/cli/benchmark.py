@@ -17,7 +17,7 @@ from foveanet_ros.cli.numbers import count, positive
 from foveanet_ros.cli.options import add_settings, camera_size, read_settings
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.manifest import AUTO, Manifest, model_folder
-from foveanet_ros.own_files import ReportFile
+from foveanet_ros.storage.own_files import ReportFile
 
 FORMAT_VERSION = 1
 SIZES = (640, 480), (960, 720), (1920, 1080), (3840, 2160)

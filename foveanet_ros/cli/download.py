@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from foveanet_ros.downloads import download_folder
 from foveanet_ros.manifest import Manifest, model_folder
+from foveanet_ros.storage.downloads import download_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

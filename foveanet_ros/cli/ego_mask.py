@@ -15,7 +15,7 @@ from foveanet_ros.frame import Pixels
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.media.own_body import TooLittleMotionError, find_body, has_moved, shrink
 from foveanet_ros.media.sampling import spread_frames
-from foveanet_ros.own_files import OwnFiles
+from foveanet_ros.storage.own_files import OwnFiles
 
 FRAMES = 150  # Of each camera.
 _TINT = np.array((255, 0, 255), np.uint8)

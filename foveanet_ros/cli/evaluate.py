@@ -14,8 +14,8 @@ from foveanet_ros.evaluation import report
 from foveanet_ros.evaluation.road import with_obstacle
 from foveanet_ros.evaluation.scoring import evaluate
 from foveanet_ros.manifest import OBSTACLE
-from foveanet_ros.own_files import ReportFile
 from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.storage.own_files import ReportFile
 
 _FIRST_SCORES = r'\{\n  "format_version": 1,\n  "model": .*\n  "worst_frames": .*\}\n\}\n'
 _FIRST_PAGE = r'<!doctype html>\n<html lang="en">\n.*\n<h2>The worst frames: .*</html>\n'

@@ -17,8 +17,8 @@ from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.evaluation import free_space
 from foveanet_ros.ground.view import Ground
 from foveanet_ros.media.inputs import kind_of, open_recording
-from foveanet_ros.own_files import ReportFile
 from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.storage.own_files import ReportFile
 from foveanet_ros.topics import SHARED_TOPICS
 
 

@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from foveanet_ros.cli.options import needs_extra
-from foveanet_ros.model_files import check_replaceable, model_files
 from foveanet_ros.sample import render
+from foveanet_ros.storage.model_files import check_replaceable, model_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

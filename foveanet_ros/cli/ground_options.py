@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from foveanet_ros.camera.upright import ROTATIONS
 from foveanet_ros.ground.mount import MountSettings
 from foveanet_ros.ground.settings import GroundSettings
-from foveanet_ros.upright import ROTATIONS
 
 
 def add_ground_options(parser: argparse.ArgumentParser) -> None:

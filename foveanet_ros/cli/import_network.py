@@ -18,11 +18,11 @@ from foveanet_ros.importing.options import ImportOptions
 from foveanet_ros.importing.output_format import Values
 from foveanet_ros.media import drawing
 from foveanet_ros.media.images import read_image
-from foveanet_ros.model_files import model_files
-from foveanet_ros.own_files import is_empty
 from foveanet_ros.sample import render
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.settings import Settings
+from foveanet_ros.storage.model_files import model_files
+from foveanet_ros.storage.own_files import is_empty
 from foveanet_ros.topics import TOPICS
 
 log = logging.getLogger(__name__)

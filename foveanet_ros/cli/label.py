@@ -21,8 +21,8 @@ from foveanet_ros.datasets.drawn.writers import WRITERS
 from foveanet_ros.datasets.reader import DataSet
 from foveanet_ros.manifest import SemanticClass
 from foveanet_ros.media.inputs import open_recording
-from foveanet_ros.own_files import OwnFiles, is_empty
 from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.storage.own_files import OwnFiles, is_empty
 
 if TYPE_CHECKING:
     from foveanet_ros.training.labelling import Unlabelled

@@ -30,9 +30,9 @@ from foveanet_ros.cli.options import add_settings, needs_extra, read_settings
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.ground.view import NO_GROUND, Ground
 from foveanet_ros.manifest import Manifest, model_folder
-from foveanet_ros.own_files import ReportFile
 from foveanet_ros.result import Output
 from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.storage.own_files import ReportFile
 from foveanet_ros.topics import SHARED_TOPICS, TOPICS
 
 FORMAT_VERSION = 1

@@ -22,11 +22,11 @@ from foveanet_ros.frame import Pixels
 from foveanet_ros.manifest import AUTO
 from foveanet_ros.media.inputs import open_recording
 from foveanet_ros.media.recording import RecordingError, Unreadable
-from foveanet_ros.own_files import ReportFile
 from foveanet_ros.runtime.tensorrt.agreement import BOUNDS
 from foveanet_ros.runtime.tensorrt.device import open_device
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.settings import Settings
+from foveanet_ros.storage.own_files import ReportFile
 from foveanet_ros.verification import ModeReport, verify_mode
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.calibration import Pose, RectifiedCamera
+from foveanet_ros.camera.calibration import Pose, RectifiedCamera
 from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.media.images import SUFFIXES, read_image
 from foveanet_ros.media.recording import files_in

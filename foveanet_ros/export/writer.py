@@ -6,8 +6,6 @@ from pathlib import Path
 
 import onnx
 
-from foveanet_ros.checksums import checksums_of
-from foveanet_ros.downloads import GRAPH_PREFIX
 from foveanet_ros.export.calibrate import input_ranges
 from foveanet_ros.export.external_data import StoredTensor, point_at, stored_tensors
 from foveanet_ros.export.tracing import trace_modes
@@ -16,6 +14,8 @@ from foveanet_ros.model.graphs import graphs
 from foveanet_ros.model.modes import trained_modes
 from foveanet_ros.model.network import FoveaNet, weights
 from foveanet_ros.runtime.graph import INPUT_RANGES
+from foveanet_ros.storage.checksums import checksums_of
+from foveanet_ros.storage.downloads import GRAPH_PREFIX
 
 
 def export(network: FoveaNet, folder: Path) -> None:

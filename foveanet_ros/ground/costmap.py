@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.calibration import Pose
+from foveanet_ros.camera.calibration import Pose
 from foveanet_ros.ground.classes import LETHAL, UNSEEN
 from foveanet_ros.ground.free_space import FreeSpace
 from foveanet_ros.ground.polar import PolarGrid

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.calibration import CameraModel, Pose
+from foveanet_ros.camera.calibration import CameraModel, Pose
 from foveanet_ros.frame import Pixels
 from foveanet_ros.ground.classes import LETHAL, is_detected
 from foveanet_ros.manifest import SemanticClass

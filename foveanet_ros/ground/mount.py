@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field, model_validator
 
-from foveanet_ros import upright
-from foveanet_ros.calibration import CameraModel, Pose, RectifiedCamera
+from foveanet_ros.camera import upright
+from foveanet_ros.camera.calibration import CameraModel, Pose, RectifiedCamera
 from foveanet_ros.errors import CalibrationError
 from foveanet_ros.frame import Frame
 from foveanet_ros.ground.transforms import TransformTree

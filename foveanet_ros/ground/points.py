@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.calibration import CameraModel
+from foveanet_ros.camera.calibration import CameraModel
 from foveanet_ros.frame import Pixels
 from foveanet_ros.ground.classes import PERSON, is_thing
 from foveanet_ros.ground.polar import find_pixels

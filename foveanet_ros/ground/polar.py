@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.calibration import CameraModel, Pose
+from foveanet_ros.camera.calibration import CameraModel, Pose
 from foveanet_ros.errors import CalibrationError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.ground.settings import GroundSettings

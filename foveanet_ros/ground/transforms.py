@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from foveanet_ros.calibration import Pose
+from foveanet_ros.camera.calibration import Pose
 from foveanet_ros.errors import CalibrationError
 from foveanet_ros.observation import SECOND, stamp_of
 

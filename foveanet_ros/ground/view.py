@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from foveanet_ros import upright
-from foveanet_ros.calibration import CameraModel, Pose
+from foveanet_ros.camera import upright
+from foveanet_ros.camera.calibration import CameraModel, Pose
 from foveanet_ros.errors import CalibrationError, FoveaNetError, ModelError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.ground import detections

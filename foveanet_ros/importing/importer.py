@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import onnx
 
-from foveanet_ros.checksums import checksum, checksums_of
 from foveanet_ros.errors import BackendError, ModelError
 from foveanet_ros.export.tracing import trace_modes
 from foveanet_ros.frame import Pixels
@@ -26,6 +25,7 @@ from foveanet_ros.runtime.simplify import simplify
 from foveanet_ros.sample import render
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.settings import Settings
+from foveanet_ros.storage.checksums import checksum, checksums_of
 
 # For a network of any size. They are multiples of 32, which an encoder can halve five times.
 DYNAMIC_SIZES = ((960, 736), (1152, 672), (1216, 608), (1536, 480), (736, 960))

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from foveanet_ros.camera.image_circle import follow_circle
 from foveanet_ros.frame import Frame, Pixels
-from foveanet_ros.image_circle import follow_circle
 
 SIDE = 320  # Frames are judged at this size, where sensor noise has averaged out.
 SMALLEST_SIDE = 48  # Less holds too little detail to miss any.

@@ -13,7 +13,7 @@ from av.stream import Disposition
 
 from foveanet_ros.errors import FrameError
 from foveanet_ros.frame import check_size
-from foveanet_ros.media.codecs.decoder import Decoded, Decoder, Skipped
+from foveanet_ros.media.codecs.decoder import Decoded, Skipped, VideoDecoder
 from foveanet_ros.media.display import as_shown
 from foveanet_ros.media.recording import ONLY_CAMERA, SECOND, RecordingError, StampedFrame, Unreadable
 
@@ -52,7 +52,7 @@ class Video:
         yield from self._refused
         with self._open() as container:
             streams, end = _tracks(container), 0.0
-            tracks = {streams[name].index: _Track(name, streams[name], len(streams) > 1) for name in self.cameras}
+            tracks = {streams[name].index: _VideoTrack(name, streams[name], len(streams) > 1) for name in self.cameras}
             try:
                 for packet in (packet for packet in container.demux() if packet.size):
                     # Sound may outlast the pictures, so all streams count towards the length.
@@ -91,14 +91,14 @@ class _Place(NamedTuple):
     is_trimmed: bool  # Kept only for later pictures to refer to.
 
 
-class _Track:
+class _VideoTrack:
     def __init__(self, camera: str, stream: av.VideoStream, has_siblings: bool) -> None:
         self.camera = camera
         self.count = 0  # Of its frames so far, readable or not.
         self._stream, self._prefix = stream, f"{camera}, " if has_siblings else ""
         self._pixel_aspect = stream.sample_aspect_ratio
         self._tick = stream.time_base or 0
-        self._decoder: Decoder[_Place] = Decoder(stream.codec_context)
+        self._decoder: VideoDecoder[_Place] = VideoDecoder(stream.codec_context)
         self._start: int | None = None
         self._all_ticks = array("q")
 

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from foveanet_ros.downloads import Download
 from foveanet_ros.manifest import SUPERPIXEL, Manifest
 from foveanet_ros.model.layers import conv_bn_relu, finite, resize
+from foveanet_ros.storage.downloads import Download
 
 DINOV2 = Download(
     name="vit_small_patch14_reg4_dinov2.safetensors",

@@ -8,7 +8,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from foveanet_ros.checksums import check_files
 from foveanet_ros.errors import ModelError
 from foveanet_ros.manifest import Manifest
 from foveanet_ros.model import heads
@@ -19,6 +18,7 @@ from foveanet_ros.model.enet import ENet
 from foveanet_ros.model.fcn import TwoBranchFCN
 from foveanet_ros.model.pen import PEN
 from foveanet_ros.model.refiners import Refiners
+from foveanet_ros.storage.checksums import check_files
 
 
 class FoveaNet(nn.Module):

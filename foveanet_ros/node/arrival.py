@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from foveanet_ros.calibration import CameraModel
+from foveanet_ros.camera.calibration import CameraModel
 from foveanet_ros.media.codecs.decoder import Picture
 from foveanet_ros.node.parameters import NodeSettings
 

@@ -8,7 +8,7 @@ from geometry_msgs.msg import PointStamped
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
 
-from foveanet_ros.calibration import CameraModel
+from foveanet_ros.camera.calibration import CameraModel
 from foveanet_ros.media.codecs.messages import COMPRESSED_VIDEO, FFMPEG_PACKET, header_of, is_video
 from foveanet_ros.media.ego_mask import read_ego_mask
 from foveanet_ros.node.aim import Aim

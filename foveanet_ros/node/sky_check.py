@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from foveanet_ros.camera.upright import turn_image
 from foveanet_ros.frame import Pixels
 from foveanet_ros.manifest import SemanticClass
-from foveanet_ros.upright import turn_image
 
 LOOK_PERIOD = 0.25
 LOOKS = 8

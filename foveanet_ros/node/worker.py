@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 
+from foveanet_ros.camera.upright import turned_size
 from foveanet_ros.errors import DeviceLostError, FoveaNetError, FrameError
 from foveanet_ros.frame import Frame, Pixels
 from foveanet_ros.ground.view import GroundView
@@ -27,7 +28,6 @@ from foveanet_ros.runtime import heap
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.stream import Stream
 from foveanet_ros.topics import Segmented, Topic, outputs_for
-from foveanet_ros.upright import turned_size
 
 logger = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
-from foveanet_ros.downloads import GRAPH_PREFIX, download_folder
 from foveanet_ros.errors import ModelError
 from foveanet_ros.layout import Layout
 from foveanet_ros.settings import Precision
+from foveanet_ros.storage.downloads import GRAPH_PREFIX, download_folder
 
 # Keys of a graph's metadata, whose values are JSON.
 IS_NETWORK = "is_network"

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.calibration import Pose
+from foveanet_ros.camera.calibration import Pose
 from foveanet_ros.ground.cloud import FLOAT32, POINT_CLOUD
 from foveanet_ros.ground.transforms import TF_MESSAGE
 from foveanet_ros.media.bags.message import make

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from foveanet_ros.calibration import CameraModel, Pose
+from foveanet_ros.camera.calibration import CameraModel, Pose
 from foveanet_ros.sample.drive import CAMERA_HEIGHT, FRAME_RATE, Shot
 from foveanet_ros.sample.raster import Label
 from foveanet_ros.sample.street import LANE, SPEED, centre

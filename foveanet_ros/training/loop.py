@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.model_files import model_files
+from foveanet_ros.storage.model_files import model_files
 from foveanet_ros.training.curves import Curves
 from foveanet_ros.training.optimisers import make_optimisers, schedule
 from foveanet_ros.training.stage import Figures, TrainingStage

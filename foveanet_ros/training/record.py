@@ -7,8 +7,8 @@ from pydantic import Field, ValidationError
 
 from foveanet_ros.datasets.classes import DataError
 from foveanet_ros.errors import describe
-from foveanet_ros.model_files import model_files
 from foveanet_ros.records import Strict
+from foveanet_ros.storage.model_files import model_files
 from foveanet_ros.training.recipe import Recipe
 
 RECORD = "run.json"

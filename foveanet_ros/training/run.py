@@ -15,8 +15,8 @@ import torch
 from foveanet_ros.datasets.classes import CLASS_LISTS, VOID, DataError
 from foveanet_ros.datasets.layouts import some
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.model_files import model_files
-from foveanet_ros.own_files import STATE, is_empty
+from foveanet_ros.storage.model_files import model_files
+from foveanet_ros.storage.own_files import STATE, is_empty
 from foveanet_ros.training.first_release import load_network
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.loop import Loop

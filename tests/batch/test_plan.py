@@ -9,8 +9,8 @@ from foveanet_ros.batch.folder import OutputFolder, outputs_of
 from foveanet_ros.batch.job import Request
 from foveanet_ros.batch.plan import plan
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.own_files import OwnFiles
 from foveanet_ros.settings import Settings
+from foveanet_ros.storage.own_files import OwnFiles
 
 
 def names(root, files, inputs, output="out"):

@@ -43,7 +43,7 @@ def test_the_api_the_usual_node_and_a_bag_are_timed(benchmark, capsys):
     assert [row["subject"] for row in report["rows"]] == ["api", "numpy", "bag"]
     for row in report["rows"]:
         assert row["frames"] >= 3 and 0 < row["p50_ms"] <= row["p99_ms"] and row["peak_memory_mb"] > 50
-    assert list(api["stages"]) == ["prepare", "enet", "mask"]
+    assert list(api["stages"]) == ["prepare", "enet", "obstacles_fast", "mask"]
     assert numpy["agreement_percent"] > 95
     assert f"{api['p50_ms']:.2f}" in capsys.readouterr().out
 

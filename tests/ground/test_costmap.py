@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from foveanet_ros import IGNORED, FoveaNetError, Frame, Result
-from foveanet_ros.calibration import CameraModel, Pose
+from foveanet_ros.camera.calibration import CameraModel, Pose
 from foveanet_ros.datasets.classes import CAMVID, CITYSCAPES
 from foveanet_ros.errors import CalibrationError, ModelError
 from foveanet_ros.ground.classes import THING, VEHICLE, roles

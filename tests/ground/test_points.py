@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from foveanet_ros import IGNORED, Box
-from foveanet_ros.calibration import CameraModel, Pose
+from foveanet_ros.camera.calibration import CameraModel, Pose
 from foveanet_ros.datasets.classes import CAMVID
 from foveanet_ros.ground.cloud import POINT_CLOUD, Cloud, CloudError
 from foveanet_ros.ground.messages import cloud_fields

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 from foveanet_ros import IGNORED, FoveaNetError, Frame, Observation, Output, Pose, Segmenter, Settings
+from foveanet_ros.camera.image_circle import follow_circle
+from foveanet_ros.camera.upright import rotation_of
 from foveanet_ros.datasets.classes import CAMVID
-from foveanet_ros.image_circle import follow_circle
 from foveanet_ros.media.blindness import blindness
 from foveanet_ros.node.sky_check import SkyCheck
 from foveanet_ros.sample import render
-from foveanet_ros.upright import rotation_of
 
 OUTPUTS = [Output.MASK, Output.REFINED, Output.FOVEA, Output.HEATMAP, Output.CONFIDENCE, Output.BOXES]
 

@@ -47,7 +47,7 @@ class Skipped(Generic[Label]):
 Decoded = Picture[Label] | Skipped[Label]
 
 
-class Decoder(Generic[Label]):
+class VideoDecoder(Generic[Label]):
     """Takes one stream's packets in order, and gives pictures in the order of showing. `context` is not yet open."""
 
     def __init__(self, context: VideoCodecContext) -> None:

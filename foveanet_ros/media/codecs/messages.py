@@ -6,7 +6,7 @@ from typing import Any, Generic, cast
 import av
 from av.video.codeccontext import VideoCodecContext
 
-from foveanet_ros.media.codecs.decoder import Decoded, Decoder, Label, Skipped
+from foveanet_ros.media.codecs.decoder import Decoded, Label, Skipped, VideoDecoder
 
 FFMPEG_PACKET = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket"
 COMPRESSED_VIDEO = "foxglove_msgs/msg/CompressedVideo"
@@ -40,7 +40,7 @@ class PacketDecoder(Generic[Label]):
 
     def __init__(self) -> None:
         self._name: str | None = None
-        self._decoder: Decoder[Label] | None = None
+        self._decoder: VideoDecoder[Label] | None = None
 
     @property
     def waiting_for(self) -> str | None:
@@ -59,7 +59,7 @@ class PacketDecoder(Generic[Label]):
         outcomes = []
         if self._decoder is None or name != self._name:
             outcomes = self.finish()
-            self._name, self._decoder = name, Decoder(cast(VideoCodecContext, av.CodecContext.create(name, "r")))
+            self._name, self._decoder = name, VideoDecoder(cast(VideoCodecContext, av.CodecContext.create(name, "r")))
         if not (data := bytes(message.data)):
             return outcomes + self.skip(label, "The packet is empty.")
         return outcomes + self._decoder.decode(av.Packet(data), label)

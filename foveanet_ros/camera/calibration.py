@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
 
-from foveanet_ros.distortion import COEFFICIENTS, distortion
+from foveanet_ros.camera.distortion import COEFFICIENTS, distortion
 from foveanet_ros.errors import CalibrationError
 
 # The columns are an optical frame's right, down and ahead, for a camera that looks along the vehicle's x.

@@ -8,9 +8,9 @@ from pathlib import Path
 from platformdirs import user_data_path
 from pydantic import Field
 
-from foveanet_ros.checksums import checksum
 from foveanet_ros.errors import ModelError
 from foveanet_ros.records import Strict
+from foveanet_ros.storage.checksums import checksum
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.calibration import Pose
+from foveanet_ros.camera.calibration import Pose
 from foveanet_ros.frame import Frame
 from foveanet_ros.result import Box, Fovea
 

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from foveanet_ros.checksums import checksum
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.storage.checksums import checksum
 
 STATE = ".foveanet"  # The hidden folder for records and drafts, in any folder that gets results.
 _RECORDS = f"{STATE}/checksums"

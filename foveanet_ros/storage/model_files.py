@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from foveanet_ros.checksums import checksum
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.own_files import OwnFiles, is_empty
+from foveanet_ros.storage.checksums import checksum
+from foveanet_ros.storage.own_files import OwnFiles, is_empty
 
 # What release 0.1.0 wrote. It kept no checksums.
 _FIRST_PARTS = "detector", "enet", "fcn", "pen", "refiners", "teacher"

@@ -1,0 +1,1 @@
+"""A camera's lens, its pose, and which way up its frames are."""

@@ -1,0 +1,1 @@
+"""Writes, fetches and checks files, and never touches one of the user's."""
