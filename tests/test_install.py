@@ -33,8 +33,8 @@ def copy_source(folder):
 
 def assert_whole(package):
     for name in SHARED:
-        for file in (ROOT / name).iterdir():
-            assert (package / "share" / name / file.name).is_file()
+        for file in filter(Path.is_file, (ROOT / name).rglob("*")):
+            assert (package / "share" / file.relative_to(ROOT)).is_file()
     for module in (ROOT / "foveanet_ros").rglob("*.py"):
         assert (package / module.relative_to(ROOT / "foveanet_ros")).is_file()
 

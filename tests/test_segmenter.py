@@ -68,7 +68,7 @@ def test_a_frame_fills_its_working_size_without_stretching(seed):
 
 def test_only_what_is_asked_for_is_computed(tiny):
     stream = tiny.stream()
-    assert list(stream.profile(PICTURE, [Output.MASK], mode="fast")) == ["prepare", "enet", "mask"]
+    assert list(stream.profile(PICTURE, [Output.MASK], mode="fast")) == ["prepare", "enet", "obstacles_fast", "mask"]
     assert list(stream.profile(PICTURE, [Output.FOVEA])) == ["prepare", "pen", "locate"]
     result = stream.segment(PICTURE, [Output.BOXES], mode="fast")
     assert (result.mask, result.refined, result.boxes) == (None, None, None)

@@ -168,11 +168,11 @@ def test_two_workers_share_the_epochs(write_recipe, streets, tmp_path):
 
 
 @pytest.mark.data
-def test_the_shipped_pens_window_holds_87_percent_of_small_boxes(data):
+def test_the_shipped_pens_window_holds_87_percent_of_small_boxes(data, tmp_path):
     recipe, worker = Recipe.load(find_recipe("foveanet")), Worker(torch.device("cpu"))
     val = {"bdd100k": Frames(recipe.data["bdd100k"].open(data, "val", recipe.classes), worker)}
     plan = recipe.stages["pen"].model_copy(update={"batch": 1})
-    stage = PENStage(FoveaNet.load(model_folder(None)), recipe, plan, {}, val, worker)
+    stage = PENStage(FoveaNet.load(model_folder(None)), recipe, plan, {}, val, worker, tmp_path)
     assert stage.validate()["bdd100k small objects in the fovea"] >= 87
 
 
