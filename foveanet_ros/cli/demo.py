@@ -10,8 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,10 +72,10 @@ def _run(arguments: argparse.Namespace, stack: ExitStack) -> int:
     parameters |= setup.node_parameters(recording, frame_by_frame=True)
     file = scratch / "parameters.yaml"
     file.write_text(yaml.safe_dump({"foveanet": {"ros__parameters": parameters}}), encoding="utf-8")
-    foveanet = stack.enter_context(_process("foveanet_node", "--ros-args", "--params-file", file))
+    foveanet = _start(stack, "foveanet_node", "--ros-args", "--params-file", file)
     rviz = None
     if not arguments.no_rviz and shutil.which("rviz2") and setup.has_screen(os.environ):
-        rviz = stack.enter_context(_process("rviz2", "--display-config", setup.write_rviz_config(recording, scratch)))
+        rviz = _start(stack, "rviz2", "--display-config", setup.write_rviz_config(recording, scratch))
 
     def check_node() -> None:
         if foveanet.poll() is not None:
@@ -153,13 +152,23 @@ def _unused_video(folder: Path) -> Path:
     return next(folder.absolute() / name for name in names if not (folder / name).exists())
 
 
-@contextmanager
-def _process(*command: str | Path) -> Iterator["subprocess.Popen[bytes]"]:
-    with subprocess.Popen(command) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
+def _start(stack: ExitStack, *command: str | Path) -> "subprocess.Popen[bytes]":
+    """It ends with `stack`. A signal waits until that is arranged, or it would leave the process behind."""
+    caught: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        process = subprocess.Popen(command)
+        stack.callback(process.wait)
+        stack.callback(process.terminate)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if caught:
+        raise KeyboardInterrupt
+    return process
 
 
 if __name__ == "__main__":
