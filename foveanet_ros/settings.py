@@ -43,7 +43,9 @@ class Settings(CheckedSettings):
 
     def __init__(self, **values: Any) -> None:
         super().__init__(**values)
+        if "mode" not in values:
+            return
         with suppress(ModelError):  # Loading the model reports that, and the node may be told of another first.
             manifest = Manifest.load(model_folder(self.model))
-            if manifest.modes and "mode" in values:
+            if manifest.modes:
                 manifest.modes_for(self.mode)

@@ -13,7 +13,8 @@ from rosbags.interfaces import Nodetype
 
 from foveanet_ros.ground.costmap import Costmap
 from foveanet_ros.media.bags.message import make, message_types
-from foveanet_ros.media.recording import SECOND, StampedFrame
+from foveanet_ros.media.recording import StampedFrame
+from foveanet_ros.observation import SECOND
 from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE, Topic
 
 FLOAT_SCALE = 1000  # PNG has no floats, so it gets thousandths in 16 bits.

@@ -19,10 +19,9 @@ from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.frame import Pixels
 from foveanet_ros.media.bags.message import make, message_types
-from foveanet_ros.media.bags.writer import header
-from foveanet_ros.media.recording import SECOND
+from foveanet_ros.observation import SECOND
 from foveanet_ros.segmenter import Segmenter
-from foveanet_ros.topics import IMAGE, image_fields
+from foveanet_ros.topics import IMAGE, header_message, image_fields
 
 LARGEST_BAG = 600e6  # Bytes.
 
@@ -63,5 +62,5 @@ def _record(folder: Path, frames: list[Pixels]) -> None:
         connection = bag.add_connection("/camera/image_raw", IMAGE, typestore=message_types())
         for index, frame in enumerate(frames):
             stamp = index * SECOND // 30
-            message = make(IMAGE, header=header(stamp, "camera"), **image_fields(frame, "rgb8"))
+            message = make(IMAGE, header=header_message(stamp, "camera", make), **image_fields(frame, "rgb8"))
             bag.write(connection, stamp, message_types().serialize_cdr(message, IMAGE))

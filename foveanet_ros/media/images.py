@@ -16,8 +16,9 @@ from foveanet_ros.frame import Frame
 from foveanet_ros.media.compression import OPENCV_ORDER, decompress
 from foveanet_ros.media.encodings import LAYOUTS
 from foveanet_ros.media.pages import later_pages
-from foveanet_ros.media.recording import ONLY_CAMERA, SECOND, StampedFrame, Unreadable, files_in
+from foveanet_ros.media.recording import ONLY_CAMERA, StampedFrame, Unreadable, files_in
 from foveanet_ros.media.sensor_range import SensorRange, Span, agreed, measure
+from foveanet_ros.observation import SECOND
 
 DEFAULT_FRAME_RATE = 10.0
 SERIES_SAMPLES = 12  # Files that are read to find the range of a series of 16-bit pictures.

@@ -10,7 +10,6 @@ from typing import Protocol
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.frame import Frame
 
-SECOND = 10**9  # All times are whole nanoseconds.
 ONLY_CAMERA = "camera"  # What a video or a folder calls its camera.
 
 

@@ -15,7 +15,8 @@ from foveanet_ros.errors import FrameError
 from foveanet_ros.frame import check_size
 from foveanet_ros.media.codecs.decoder import Decoded, Skipped, VideoDecoder
 from foveanet_ros.media.display import as_shown
-from foveanet_ros.media.recording import ONLY_CAMERA, SECOND, RecordingError, StampedFrame, Unreadable
+from foveanet_ros.media.recording import ONLY_CAMERA, RecordingError, StampedFrame, Unreadable
+from foveanet_ros.observation import SECOND
 
 SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv"}
 SUFFIXES |= {".3gp", ".ogv", ".h264", ".h265", ".hevc", ".mjpeg", ".264", ".265", ".ivf", ".gif"}

@@ -9,7 +9,7 @@ import cv2
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from foveanet_ros.frame import Pixels
-from foveanet_ros.media.recording import SECOND
+from foveanet_ros.observation import SECOND
 
 _TICK = Fraction(1, 90_000)
 _USUAL_STEP = 3000  # Ticks, where the times do not say: 30 frames a second.

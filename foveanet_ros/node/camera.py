@@ -9,6 +9,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo
 
 from foveanet_ros.camera.calibration import CameraModel
+from foveanet_ros.manifest import AUTO
 from foveanet_ros.media.codecs.messages import COMPRESSED_VIDEO, FFMPEG_PACKET, header_of, is_video
 from foveanet_ros.media.ego_mask import read_ego_mask
 from foveanet_ros.node.aim import Aim
@@ -111,7 +112,7 @@ class Camera:
         facts = {
             "frames dropped": str(worker.mailbox.dropped),
             "frame age (ms)": "" if age is None else f"{age * 1e3:.1f}",
-            "mode": f"auto ({worker.mode})" if settings.mode == "auto" and worker.mode else settings.mode,
+            "mode": f"auto ({worker.mode})" if settings.mode == AUTO and worker.mode else settings.mode,
             "backend": self._backend,
         }
         status = worker.health.report(self._warning(settings.warn_after), facts)

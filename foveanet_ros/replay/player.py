@@ -14,7 +14,8 @@ from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
 
 from foveanet_ros.media.bags.reader import Bag
-from foveanet_ros.media.recording import SECOND, Recording, RecordingError, Unreadable
+from foveanet_ros.media.recording import Recording, RecordingError, Unreadable
+from foveanet_ros.observation import SECOND
 from foveanet_ros.replay.cues import Cue, Cues
 from foveanet_ros.replay.lockstep import Lockstep, spin_until
 from foveanet_ros.replay.setup import camera_topics, ros_name

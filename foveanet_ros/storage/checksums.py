@@ -1,4 +1,4 @@
-"""Notices a model file that is no longer what was exported."""
+"""Notices a model file that differs from what was exported."""
 
 import hashlib
 from collections.abc import Mapping

@@ -8,7 +8,8 @@ from pathlib import Path
 from foveanet_ros.datasets.reader import Sample
 from foveanet_ros.media.images import Images
 from foveanet_ros.media.inputs import open_recording
-from foveanet_ros.media.recording import SECOND, Recording, Unreadable
+from foveanet_ros.media.recording import Recording, Unreadable
+from foveanet_ros.observation import SECOND
 from foveanet_ros.training.labelling import Unlabelled
 
 logger = logging.getLogger(__name__)

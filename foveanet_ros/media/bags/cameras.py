@@ -12,8 +12,9 @@ from foveanet_ros.media.bags.message import Channel, Message, make
 from foveanet_ros.media.codecs.decoder import Decoded, Skipped
 from foveanet_ros.media.codecs.messages import FFMPEG_PACKET, PacketDecoder, header_of, is_video
 from foveanet_ros.media.encodings import decode, is_depth
-from foveanet_ros.media.recording import SECOND, StampedFrame, Unreadable
+from foveanet_ros.media.recording import StampedFrame, Unreadable
 from foveanet_ros.media.sensor_range import SensorRange
+from foveanet_ros.observation import SECOND
 
 CAMERA_TYPES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage", FFMPEG_PACKET, *foxglove.DEFINITIONS
 _OTHER_PICTURES = re.compile(

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from lz4.frame import LZ4FrameDecompressor
 
 from foveanet_ros.media.bags.message import Channel, Message, zstd
-from foveanet_ros.media.recording import SECOND
+from foveanet_ros.observation import SECOND
 
 _LARGEST_RECORD = 2**31
 # These give the start of a chunk whose end is missing.

@@ -6,8 +6,7 @@ from typing import Any
 from rosbags.interfaces import Connection, Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
-from foveanet_ros.media.bags.message import make, message_types
-from foveanet_ros.media.recording import SECOND
+from foveanet_ros.media.bags.message import message_types
 
 _NO_LIMIT = QosTime(0, 0)
 _LATCHED = Qos(
@@ -21,12 +20,6 @@ _LATCHED = Qos(
     liveliness_lease_duration=_NO_LIMIT,
     avoid_ros_namespace_conventions=False,
 )
-
-
-def header(stamp: int, frame_id: str) -> Any:
-    seconds, nanoseconds = divmod(stamp, SECOND)
-    time = make("builtin_interfaces/msg/Time", sec=seconds, nanosec=nanoseconds)
-    return make("std_msgs/msg/Header", stamp=time, frame_id=frame_id)
 
 
 class BagWriter(Writer):

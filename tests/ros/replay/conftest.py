@@ -10,7 +10,7 @@ import pytest
 
 from foveanet_ros.media.bags.message import make
 from foveanet_ros.media.bags.writer import BagWriter
-from foveanet_ros.media.recording import SECOND
+from foveanet_ros.observation import SECOND
 from foveanet_ros.sample import render, write_drive
 from foveanet_ros.topics import IMAGE, image_fields
 

@@ -8,8 +8,8 @@ from foveanet_ros.cli.main import main
 from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.encodings import decode
 from foveanet_ros.media.inputs import open_recording
-from foveanet_ros.media.recording import SECOND
 from foveanet_ros.media.video_writer import VideoWriter
+from foveanet_ros.observation import SECOND
 from foveanet_ros.topics import IMAGE
 from tests.media.packets import FRAMES, packets_of
 from tests.media.recordings import carry, stamp, write_mcap
