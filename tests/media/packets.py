@@ -10,7 +10,8 @@ import numpy as np
 os.environ["SVT_LOG"] = "0"
 
 FRAMES, KEY_INTERVAL = 24, 12
-X265 = f"keyint={KEY_INTERVAL}:scenecut=0:log-level=none:pools=none"
+# With its usual blocks, as wide as these pictures, x265 now and then writes a wrong stream.
+X265 = f"keyint={KEY_INTERVAL}:scenecut=0:log-level=none:pools=none:ctu=32"
 # The format that a message names, the encoder, and its options.
 STREAMS = {
     "h264": ("h264", "libx264", {"bf": "0", "sc_threshold": "0"}),
