@@ -35,7 +35,7 @@ setup(
     entry_points={"console_scripts": ["foveanet = foveanet_ros.cli.main:main"]},
     install_requires=[
         "apsw",
-        "av>=17.1",
+        "av>=17.1,<19",  # 19 refuses `metadata_errors`, without which Python 3.10's last fails on odd tags.
         "backports.zstd; python_version < '3.14'",
         "filelock",
         "huggingface_hub",
