@@ -36,6 +36,11 @@ def repeatable(options):
     return options | {"x264-params": "threads=1:asm=0:" + options.get("x264-params", "")}
 
 
+def leave_real_time():
+    """Run by root, SVT-AV1 gives this process the highest priority, with which its children's waits spin forever."""
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
 def encode(pictures, encoder="libx264", options=()):
     """Each packet's picture's index and its bytes, in the order of sending."""
     context = av.CodecContext.create(encoder, "w")
@@ -47,6 +52,7 @@ def encode(pictures, encoder="libx264", options=()):
         frame = av.VideoFrame.from_ndarray(picture, "rgb24").reformat(format="yuv420p")
         frame.pts = index
         packets += context.encode(frame)
+    leave_real_time()
     return [(packet.pts, bytes(packet)) for packet in [*packets, *context.encode(None)]]
 
 

@@ -20,7 +20,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.recording import StampedFrame
-from tests.media.packets import repeatable
+from tests.media.packets import leave_real_time, repeatable
 
 CAMERA = "/camera/image_raw"
 MCAP_MAGIC = b"\x89MCAP0\r\n"
@@ -156,6 +156,7 @@ def write_video(path, pictures, milliseconds=None, codec="libx264", pixels="yuv4
             frame.pts, frame.time_base = milliseconds[index] if milliseconds else index * 100, Fraction(1, 1000)
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
+    leave_real_time()
     return path
 
 
@@ -265,6 +266,7 @@ def write_tracks(path, tracks, codec="libx264", prepare=lambda stream: None, los
             frames = [av.VideoFrame.from_ndarray(picture, "rgb24") for picture in pictures]
             packets = [packet for frame in [*frames, None] for packet in stream.encode(frame)]
             container.mux([packet for place, packet in enumerate(packets) if place not in lose])
+    leave_real_time()
     return path
 
 
