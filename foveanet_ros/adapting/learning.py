@@ -13,15 +13,15 @@ from foveanet_ros.adapting.scores import LabelTally
 from foveanet_ros.adapting.windows import Windows
 from foveanet_ros.model.adapter import Adapter, Familiarity
 from foveanet_ros.model.layers import resize
+from foveanet_ros.runtime.processor import processor
 from foveanet_ros.training.features import Example
 from foveanet_ros.training.parsing import parsing_loss
 
 RATE, LAST_LAYER_RATE, WEIGHT_DECAY = 0.003, 0.012, 0.05
 RESTRAINT = 0.001  # The cost of a correction's square.
 SHRINKAGE = 0.003  # Of the features' covariance, towards a sphere.
-STRENGTHS = 0.0, 0.5, 1.0
-MIN_GAIN = 0.3  # Points of mean IoU that a stronger correction must earn.
-MIN_GAIN_BESIDE_NEW = 1.0  # Whoever adds a class expects the others to stay, unless they clearly improve.
+STRENGTHS = 0.0, 0.25, 0.5, 1.0
+MIN_GAIN_BESIDE_NEW = 1.0  # Points of mean IoU. Whoever adds a class expects the others to stay, unless they gain.
 
 
 def learn(adapter: Adapter, examples: Sequence[Example], steps: int, title: str) -> None:
@@ -34,7 +34,9 @@ def learn(adapter: Adapter, examples: Sequence[Example], steps: int, title: str)
     adapter.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     for _ in tqdm(range(steps), title, leave=False, disable=None):
         maps = windows.draw(rng)
-        changes = adapter.changes(maps.scores, maps.image, maps.features, maps.tokens).contiguous()
+        with torch.autocast("cpu", torch.bfloat16, processor().has_bf16):
+            changes = adapter.changes(maps.scores, maps.image, maps.features, maps.tokens)
+        changes = changes.float().contiguous()
         loss = parsing_loss(adapter.apply_changes(maps.scores.contiguous(), changes), maps.truth.contiguous(), 1)
         optimiser.zero_grad()
         (loss + RESTRAINT * changes[:, : adapter.known].square().mean()).backward()
@@ -71,9 +73,9 @@ def choose_strength(adapter: Adapter, held_out: Sequence[Example], meanings: Mea
             weakened = torch.cat([strength * changes[:, : adapter.known], changes[:, adapter.known :]], 1)
             best = resize(adapter.apply_changes(maps.scores, weakened), maps.labels.shape[2:])[0].max(0).indices
             tally.add(maps.labels[0, 0].byte().numpy(), to_id[best].numpy())
-    chosen, min_gain = STRENGTHS[0], MIN_GAIN_BESIDE_NEW if adapter.added else MIN_GAIN
+    chosen, min_gain = STRENGTHS[0], MIN_GAIN_BESIDE_NEW if adapter.added else 0
     for strength in STRENGTHS[1:]:
-        if tallies[strength].mean_iou() >= tallies[chosen].mean_iou() + min_gain:
+        if tallies[strength].mean_iou() > tallies[chosen].mean_iou() + min_gain:
             chosen = strength
     adapter.scale_changes(chosen)
 
