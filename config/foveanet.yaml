@@ -7,7 +7,7 @@
 
     # These change only while the node is unconfigured.
     backend: auto      # auto, tensorrt or cpu.
-    precision: fp16    # fp16, fp32 or int8.
+    precision: auto    # auto, fp16, fp32 or int8.
     model: ""          # A folder from `foveanet export`; empty for the shipped model.
     # One block for each name in `cameras`:
     # camera:

@@ -22,13 +22,14 @@ STEADY_PULL = 0.15
 HOME_PULL = 1.0
 HOLD_PULL = 1e4
 DEAD_BAND = 0.02  # A smaller move changes too little of the window to be worth making.
-PATIENCE = 0.6  # Seconds for which every frame must call for a move.
+LOOK_PERIOD = 0.19  # Seconds from one nomination to the next: five a second at the usual frame rates.
+PATIENCE = 0.6  # Seconds for which every nomination must call for a move.
 FEWEST_VOTES = 3
 LONGEST_GAP = 0.9  # Seconds. After a longer one, the last frame says little about this one.
 
 
 class FoveaTracker:
-    """Each frame nominates a window. The fovea moves only when all of the recent ones lie on one side of it."""
+    """Frames nominate windows. The fovea moves only when all of the recent ones lie on one side of it."""
 
     def __init__(self) -> None:
         self._place: Place | None = None

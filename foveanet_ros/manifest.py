@@ -66,6 +66,7 @@ class Manifest(Strict):
     untrained: tuple[str, ...] = ()  # The parts that have not yet learned these classes.
     # Class names, grouped for hierarchical inference. By default, the classes' categories.
     hierarchy: tuple[tuple[str, ...], ...] = ()
+    calibrated: bool = False  # Its ranges for INT8 come from real frames. Training outdates them.
     # These two describe the graphs, so a training run has neither.
     modes: dict[str, Pipeline] = Field(default_factory=dict)  # The most accurate first.
     checksums: dict[str, str] = Field(default_factory=dict)  # Each file's SHA-256.

@@ -9,7 +9,8 @@ The host supplies these tensors:
     prior     the same for `candidate`
     depth     for one baseline
 
-A mode that writes `candidate`, the window that this frame alone would choose, gets a fovea that holds still.
+A mode that writes `candidate`, the window that this frame alone would choose, gets a fovea that holds still. It may
+list `candidate` and tensors on the way there as `held`: a stream computes those only a few times a second.
 """
 
 from collections.abc import Collection, Sequence
@@ -23,7 +24,7 @@ from foveanet_ros.storage.downloads import Download
 
 HOST_TENSORS = ("frame", "ego", "visible", "anchor", "prior", "depth")
 CANDIDATE = "candidate"
-_USUAL_TENSORS = {Output.FOVEA: "window", Output.HEATMAP: "heat"}  # The others have their output's name.
+_USUAL_TENSORS = {Output.FOVEA: "window"}  # The others have their output's name.
 
 
 class Step(NamedTuple):
@@ -36,6 +37,7 @@ class Step(NamedTuple):
 class Pipeline(Strict):
     steps: tuple[Step, ...] = Field(min_length=1)
     outputs: dict[Output, str]  # The tensor that holds each.
+    held: tuple[str, ...] = ()
     fovea_from_calibration: bool = False  # A calibrated camera's fovea is drawn to the vanishing point.
     downloads: tuple[Download, ...] = ()  # Weights that its graphs read, and the model folder does not hold.
 
@@ -52,6 +54,9 @@ class Pipeline(Strict):
             known.update(step.outputs)
         if missing := set(self.outputs.values()) - known:
             raise ValueError(f"no step writes the output {', '.join(sorted(missing))}")
+        on_the_way = {name for step in steps_for([CANDIDATE], self.steps) for name in step.outputs}
+        if strays := set(self.held) - on_the_way:
+            raise ValueError(f"{', '.join(sorted(strays))} cannot be held, since it does not lead to {CANDIDATE}")
         return self
 
     @field_serializer("steps")
@@ -86,8 +91,11 @@ def steps_for(tensors: Collection[str], steps: Sequence[Step]) -> list[Step]:
     return needed[::-1]
 
 
-def phases_for(requests: Sequence[Collection[str]], steps: Sequence[Step]) -> list[list[Step]]:
-    """For each request in turn, the steps that the earlier ones have not run."""
+def phases_for(
+    requests: Sequence[Collection[str]], steps: Sequence[Step], known: Collection[str] = ()
+) -> list[list[Step]]:
+    """For each request in turn, the steps that the earlier ones have not run. `known` tensors are not computed."""
+    steps = [step for step in steps if set(step.outputs).isdisjoint(known)]
     phases: list[list[Step]] = []
     for tensors in requests:
         phases.append([step for step in steps_for(tensors, steps) if not any(step in phase for phase in phases)])

@@ -26,7 +26,7 @@ class Segmenter:
         self.manifest = self.model.manifest
         for mode in self.manifest.modes_for(self.settings.mode):  # That refuses a mode that it lacks.
             self.model.download(mode)
-        self.runtime = open_runtime(self.settings)
+        self.runtime = open_runtime(self.settings, self.manifest)
         self.backend = self.runtime.name
         self._stills = self.stream()
 

@@ -34,10 +34,10 @@ class Settings(CheckedSettings):
     backend: Literal["auto", "tensorrt", "cpu"] = Field(
         default="auto", description="auto takes TensorRT where it works, and otherwise warns and takes the CPU."
     )
-    precision: Precision = Field(
-        default="fp16",
-        description="Arithmetic of the networks. On a CPU, fp16 means bf16 where there is bf16. "
-        "int8 makes the accurate mode faster, at a small cost in accuracy.",
+    precision: Literal["auto", "fp16", "fp32", "int8"] = Field(
+        default="auto",
+        description="Arithmetic of the networks. auto is int8 for a calibrated model on a CPU with VNNI, "
+        "and otherwise fp16. On a CPU, fp16 means bf16 where there is bf16.",
     )
     model: Path | None = Field(default=None, description="A model folder. By default, the shipped model.")
 

@@ -3,45 +3,25 @@
 import math
 import time
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any
 
-import cv2
 import numpy as np
 
 from foveanet_ros import geometry
 from foveanet_ros.camera import upright
-from foveanet_ros.camera.image_circle import ImageCircle, follow_circle
+from foveanet_ros.camera.image_circle import follow_circle
 from foveanet_ros.errors import BackendError, FoveaNetError
-from foveanet_ros.fovea_tracker import FoveaTracker, Place, place_around, vanishing_point
+from foveanet_ros.fovea_tracker import LOOK_PERIOD, FoveaTracker, Place, place_around, vanishing_point
 from foveanet_ros.frame import Frame, Pixels
 from foveanet_ros.geometry import Floats
-from foveanet_ros.layout import Layout
 from foveanet_ros.loaded_model import Model
 from foveanet_ros.observation import Observation
-from foveanet_ros.pipeline import CANDIDATE
+from foveanet_ros.pipeline import CANDIDATE, Pipeline
+from foveanet_ros.programs import Framing, Programs
 from foveanet_ros.result import Output, Result
-from foveanet_ros.runtime.plan import Program, Requests, Runtime
+from foveanet_ros.runtime.plan import Names, Program, Requests, Runtime
 from foveanet_ros.settings import Settings
 from foveanet_ros.timeline import Timeline
-
-
-class _Framing(NamedTuple):
-    """All of a camera that its programs depend on. The size and the circle are of the upright frame."""
-
-    width: int
-    height: int
-    rotation: int
-    circle: ImageCircle | None
-
-    def ignored(self, ego_mask: Pixels | None) -> Pixels | None:
-        """The vehicle's own body and a fisheye's black corners."""
-        body = None if ego_mask is None else upright.turn_image((ego_mask != 0).view(np.uint8), self.rotation)
-        if self.circle is None:
-            return body
-        corners = self.circle.outside(self.width, self.height)
-        if body is not None:
-            corners[cv2.resize(body, (self.width, self.height), interpolation=cv2.INTER_NEAREST_EXACT) > 0] = 255
-        return corners
 
 
 class Stream:
@@ -53,13 +33,11 @@ class Stream:
         self._model = model
         self._runtime = runtime
         self._settings = settings
-        self._ego_mask = ego_mask
+        self._programs = Programs(model, runtime, ego_mask)
         self._timeline = Timeline()
         self._tracker = FoveaTracker()
-        self._framing: _Framing | None = None
-        self._layout: Layout  # Of that framing.
-        self._circle: ImageCircle | None = None
-        self._programs: dict[str, Program] = {}
+        self._framing: Framing | None = None  # Of the last frame.
+        self._last_look: tuple[Program, float] | None = None  # Where the held tensors are, and of which time.
         self._requests: dict[tuple[str, frozenset[Output], bool], Requests] = {}
 
     def segment(
@@ -101,7 +79,9 @@ class Stream:
         frame = upright.turn_frame(observation.frame, rotation)
         fields: dict[str, Any] = {}
         try:
-            layout, program = self._program(self._framing_of(frame, rotation), mode, requests)
+            is_first = self._framing is None
+            layout, program = self._programs.load(self._follow_framing(frame, rotation), mode, requests, is_first)
+            known = self._held(program, pipeline, requests, seconds)
             start = time.perf_counter()
             frame.rgb(out=program.inputs["frame"][0])
             for name, anchor in self._tracker.anchors(seconds, aimed, home).items():
@@ -110,8 +90,8 @@ class Stream:
                 upright_depth = upright.turn_image(np.asarray(depth, np.float32), rotation)
                 program.inputs["depth"][:] = geometry.to_cells(upright_depth, layout)
 
-            for phase, arrays in enumerate(program.run(requests)):
-                if CANDIDATE in arrays and aimed is None:
+            for phase, arrays in enumerate(program.run(requests, known)):
+                if CANDIDATE in arrays and CANDIDATE not in known and aimed is None:
                     self._tracker.nominate(seconds, arrays[CANDIDATE])
                 for output in wanted:
                     if tensors.get(output) in arrays:
@@ -124,6 +104,11 @@ class Stream:
             self.close()  # Whatever the buffers hold now must never reach a later result.
             raise
         return result
+
+    def load(self, observation: Observation, outputs: Collection[Output], mode: str) -> None:
+        """Does now what would delay the first such frame that asks for any of `outputs`."""
+        framing = self._follow_framing(upright.turn_frame(observation.frame, observation.turn), observation.turn)
+        self._programs.load(framing, mode, self._requests_for(mode, frozenset(outputs), staged=False), is_still=False)
 
     def jumps_back(self, observation: Observation) -> bool:
         """Whether this frame is from well before the last, as when a bag loops. `segment` then starts afresh."""
@@ -138,21 +123,20 @@ class Stream:
         (tensors,) = self._requests_for(mode, wanted, staged=False)
         seconds: dict[str, float] = {}
         if tensors:
-            for step, taken in self._programs[mode].profile(tensors).items():
+            for step, taken in self._programs.latest(mode).profile(tensors).items():
                 seconds[step.graph] = seconds.get(step.graph, 0) + taken
         return seconds
 
     def reset(self) -> None:
         """Forgets the previous frames, as for a new recording."""
         self._timeline = Timeline()
-        self._circle = None
+        self._framing = self._last_look = None
         self._tracker.reset()
 
     def close(self) -> None:
         """Frees the buffers. Another frame would allocate them again."""
         self.reset()
-        while self._programs:
-            self._programs.popitem()[1].close()
+        self._programs.close()
 
     def _defaults(self, mode: str | None, outputs: Collection[Output] | None) -> tuple[str, frozenset[Output]]:
         mode = self._model.manifest.modes_for(mode or self._settings.mode)[0]
@@ -171,27 +155,21 @@ class Stream:
             self._requests[key] = (tensors - late, late) if staged and late else (tensors,)
         return self._requests[key]
 
-    def _framing_of(self, frame: Frame, rotation: int) -> _Framing:
-        shape = frame.width, frame.height, rotation
-        is_same_camera = self._framing is not None and self._framing[:3] == shape
-        self._circle = follow_circle(frame, self._circle if is_same_camera else None)
-        return _Framing(*shape, self._circle)
+    def _held(self, program: Program, pipeline: Pipeline, requests: Requests, seconds: float) -> Names:
+        """The tensors that this frame takes over from an earlier one."""
+        if not any(CANDIDATE in tensors for tensors in requests):
+            return ()
+        if self._last_look and self._last_look[0] is program and seconds - self._last_look[1] < LOOK_PERIOD:
+            return pipeline.held
+        self._last_look = program, seconds
+        return ()
 
-    def _program(self, framing: _Framing, mode: str, requests: Requests) -> tuple[Layout, Program]:
-        outgoing: dict[str, Program] = {}
-        if framing != self._framing:
-            self._layout = self._model.layout(framing.width, framing.height)
-            self._framing = framing
-            outgoing, self._programs = self._programs, {}
+    def _follow_framing(self, frame: Frame, rotation: int) -> Framing:
+        last, shape = self._framing, (frame.width, frame.height, rotation)
+        self._framing = Framing(*shape, follow_circle(frame, last.circle if last and last[:3] == shape else None))
+        if self._framing != last:
             self._tracker.reset()
-        layout = self._layout
-        if mode not in self._programs:
-            constants = geometry.ego_tensors(framing.ignored(self._ego_mask), layout)
-            self._programs[mode] = self._runtime.program(self._model.plan(layout, mode), constants)
-        self._programs[mode].load(requests)
-        for program in outgoing.values():  # Only now, so that engines which both sizes use stay loaded.
-            program.close()
-        return layout, self._programs[mode]
+        return self._framing
 
 
 def _aimed_place(aim: tuple[float, float] | None, frame: Frame, rotation: int) -> Place | None:

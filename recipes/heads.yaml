@@ -23,8 +23,8 @@ data:
 stages:
   fcn_head: &road
     data: {camvid-full: 6, camvid: 1, kitti: 4, bdd100k: 7}
-    examples: 8000
-    steps: 2400
+    examples: 10000
+    steps: 5000
     batch: 12
     crop: [192, 160]
     zoom: [0.8, 2.1]
@@ -34,16 +34,15 @@ stages:
     rate: 6.0e-3
   enet_head:
     <<: *road
-    examples: 4000
-    steps: 1800
+    steps: 7000
     zoom: [0.75, 1.4]
   context_head:
     data: {camvid-full: 3, camvid: 5, kitti: 4, bdd100k: 6}
-    examples: 720
-    steps: 1000
+    examples: 2000
+    steps: 3600
     batch: 12
     crop: [384, 384]
-    zoom: [0.95, 1.5]
+    zoom: [0.9, 1.35]
     vary: 0.3
     optimiser: muon
-    rate: 4.0e-3
+    rate: 3.0e-3

@@ -23,6 +23,14 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """All tests and their processes share one cache of compiled networks, which is not the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FOVEANET_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     if not DATA.is_dir():

@@ -6,6 +6,7 @@ import pytest
 from foveanet_ros import Observation, Output, Segmenter, Settings
 from foveanet_ros.fovea_tracker import DEAD_BAND, PATIENCE, FoveaTracker
 from foveanet_ros.observation import SECOND
+from foveanet_ros.runtime.cpu import CpuProgram
 from foveanet_ros.sample import render
 from foveanet_ros.timeline import Timeline
 
@@ -67,3 +68,32 @@ def test_a_stream_holds_its_fovea_until_time_jumps_back(tiny_model):
         assert held != (fresh.x, fresh.y)
         assert place(other, 10.1) == place(other, 10.099) == held
         assert place(other, 3) == (fresh.x, fresh.y)
+
+
+@pytest.mark.parametrize(("rate", "looks"), [(2, 6), (10, 3), (15, 2), (30, 1)])
+def test_pen_runs_five_times_a_second_at_most_and_changes_no_mask_of_a_still_scene(
+    tiny_model, monkeypatch, rate, looks
+):
+    street, graphs, run = render(0, 200, 150).image, [], CpuProgram._run
+    with Segmenter(Settings(model=tiny_model, backend="cpu")) as segmenter:
+        stream, alone = segmenter.stream(), segmenter.segment(street)
+        stream.segment(255 - street)
+        stream.reset()
+        monkeypatch.setattr(CpuProgram, "_run", lambda program, step: graphs.append(step.graph) or run(program, step))
+        for index in range(6):
+            result = stream.segment(Observation(street, index * SECOND // rate))
+            assert result.fovea == alone.fovea and np.array_equal(result.refined, alone.refined)
+    assert graphs.count("pen") == looks
+
+
+def test_the_heatmap_is_each_frames_own_and_a_change_of_mode_looks_anew(tiny_model):
+    street = render(0, 200, 150).image
+    with Segmenter(Settings(model=tiny_model, backend="cpu")) as segmenter:
+        stream, alone = segmenter.stream(), segmenter.segment(street, [Output.HEATMAP])
+        stream.segment(Observation(255 - street, 0), [Output.FOVEA], mode="fast")
+        assert stream.segment(Observation(street, 1), [Output.FOVEA]).fovea.score > 0
+        stream.reset()
+        stream.segment(Observation(255 - street, 2))
+        assert np.array_equal(
+            stream.segment(Observation(street, 3), [Output.MASK, Output.HEATMAP]).heatmap, alone.heatmap
+        )

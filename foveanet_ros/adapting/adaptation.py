@@ -120,6 +120,7 @@ def _with_new_adapters(parent: FoveaNet, meanings: Meanings, how: str) -> FoveaN
     }
     network = FoveaNet(Manifest.model_validate(old.model_dump() | changes).derived_from(old, how))
     inherit(network, parent)
+    network.calibrate(parent.input_ranges)  # The networks stay as they are.
     return network.eval()
 
 

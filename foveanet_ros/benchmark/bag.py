@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from contextlib import closing
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -14,14 +15,16 @@ from foveanet_ros.batch.job import Request
 from foveanet_ros.batch.plan import plan
 from foveanet_ros.batch.progress import Progress
 from foveanet_ros.batch.runner import JobRunner
-from foveanet_ros.benchmark.meters import FEWEST_FRAMES, Usage, percentiles, time_frames
+from foveanet_ros.benchmark.camera_messages import TYPES, camera_messages
+from foveanet_ros.benchmark.library import time_stream
+from foveanet_ros.benchmark.meters import FEWEST_FRAMES, Usage, percentiles
 from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.frame import Pixels
 from foveanet_ros.media.bags.message import make, message_types
 from foveanet_ros.observation import SECOND
 from foveanet_ros.segmenter import Segmenter
-from foveanet_ros.topics import IMAGE, header_message, image_fields
+from foveanet_ros.timeline import USUAL_PERIOD
+from foveanet_ros.topics import header_message
 
 LARGEST_BAG = 600e6  # Bytes.
 
@@ -43,9 +46,10 @@ def segment(order: Order, case: Case) -> Row:
     frames, request, clock = order.frames(case), Request(order.settings_for(case)), _Clock()
     with Segmenter(request.settings) as segmenter, tempfile.TemporaryDirectory(dir=order.folder) as scratch:
         # A bag holds the API's default outputs: the fovea and both masks.
-        api_rate = time_frames(order, segmenter.segment, frames)["frames_per_second"]
+        with closing(segmenter.stream()) as stream:
+            api_rate = time_stream(order, case, stream)["frames_per_second"]
         count = 1 + max(FEWEST_FRAMES, int(min(order.seconds * api_rate, LARGEST_BAG / frames[0].nbytes)))
-        _record(Path(scratch, "drive"), list(islice(cycle(frames), count)))
+        _record(Path(scratch, "drive"), order, case, count)
         output = OutputFolder(Path(scratch, "results"), request)
         with output.locked():
             JobRunner(segmenter, request, output, clock).run(plan([Path(scratch, "drive")], output))
@@ -56,11 +60,12 @@ def segment(order: Order, case: Case) -> Row:
             return row | {"api_frames_per_second": api_rate}
 
 
-def _record(folder: Path, frames: list[Pixels]) -> None:
-    """Raw frames in uncompressed MCAP, as `ros2 bag record` writes them."""
+def _record(folder: Path, order: Order, case: Case, count: int) -> None:
+    """Uncompressed MCAP, as `ros2 bag record` writes it."""
+    kind, messages = TYPES[order.encoding], camera_messages(order, case, make)
     with Writer(folder, version=8, storage_plugin=StoragePlugin.MCAP) as bag:
-        connection = bag.add_connection("/camera/image_raw", IMAGE, typestore=message_types())
-        for index, frame in enumerate(frames):
-            stamp = index * SECOND // 30
-            message = make(IMAGE, header=header_message(stamp, "camera", make), **image_fields(frame, "rgb8"))
-            bag.write(connection, stamp, message_types().serialize_cdr(message, IMAGE))
+        connection = bag.add_connection("/camera/image_raw", kind, typestore=message_types())
+        for index, message in enumerate(islice(cycle(messages), count)):
+            stamp = round(index * USUAL_PERIOD * SECOND)
+            message.header = header_message(stamp, "camera", make)
+            bag.write(connection, stamp, message_types().serialize_cdr(message, kind))

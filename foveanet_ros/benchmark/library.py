@@ -2,26 +2,34 @@
 
 import copy
 import time
+from collections.abc import Collection
 from contextlib import closing
 from importlib.metadata import version
 
 import cv2
 import numpy as np
 
+from foveanet_ros.benchmark.camera_messages import camera_messages
 from foveanet_ros.benchmark.meters import during, percentiles, time_frames, time_peer
 from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.frame import Pixels
+from foveanet_ros.media.bags.message import make
+from foveanet_ros.media.codecs.decoder import Picture
+from foveanet_ros.media.codecs.messages import PacketDecoder
+from foveanet_ros.result import Output
 from foveanet_ros.runtime.plan import Plan
 from foveanet_ros.segmenter import Segmenter
+from foveanet_ros.stream import Stream
 
 
 def describe(order: Order, case: Case) -> Row:
     with Segmenter(order.settings) as segmenter:
-        if segmenter.backend == "cpu":
-            return {"backend": "cpu", "runtime": f"OpenVINO {version('openvino')}"}
+        found = {"backend": segmenter.backend, "precision": segmenter.runtime.precision}
+    if found["backend"] == "cpu":
+        return found | {"runtime": f"OpenVINO {version('openvino')}"}
     from foveanet_ros.runtime.tensorrt.device import open_device
 
-    return {"backend": "tensorrt", "runtime": str(open_device().platform)}
+    return found | {"runtime": str(open_device().platform)}
 
 
 def prepare(order: Order, case: Case) -> Row:
@@ -38,13 +46,27 @@ def api(order: Order, case: Case) -> Row:
         first = stream.segment(frames[0], outputs).best_mask
         first_mask_seconds = time.time() - order.launched
         np.save(order.reference_file(case), first)
-        row = time_frames(order, lambda frame: stream.segment(frame, outputs), frames)
+        row = time_stream(order, case, stream, outputs)
         profiles = [stream.profile(frame, outputs) for frame in during(order.seconds / 2, frames)]
     return row | {
         "first_mask_seconds": first_mask_seconds,
         "stages": {stage: percentiles([profile[stage] for profile in profiles]) for stage in profiles[0]},
         "engines": percentiles([sum(profile.values()) for profile in profiles]),
     }
+
+
+def time_stream(order: Order, case: Case, stream: Stream, outputs: Collection[Output] | None = None) -> Row:
+    """From a frame, or from a video's packet, to its result."""
+    if order.encoding == "rgb8":
+        return time_frames(order, lambda frame: stream.segment(frame, outputs), order.frames(case))
+    decoder = PacketDecoder[None]()
+
+    def segment(message: object) -> None:
+        (picture,) = decoder.decode(message, None)
+        assert isinstance(picture, Picture)
+        stream.segment(picture.frame(), outputs)
+
+    return time_frames(order, segment, camera_messages(order, case, make))
 
 
 def usual_node(order: Order, case: Case) -> Row:
@@ -69,12 +91,13 @@ def usual_node(order: Order, case: Case) -> Row:
 
         with closing(segmenter.runtime.program(plan, {})) as program:
             program.load(requests)
-            return time_peer(order, case, segment)
+            classes = segmenter.manifest.classes
+            return time_peer(order, case, segment, unknown=range(len(segmenter.manifest.network_classes), len(classes)))
 
 
 def _one_engine(plan: Plan) -> Plan:
     """Only the network that parses the whole frame, with its input coming from the host."""
-    step = next(step for step in plan.steps if step.graph in ("coarse", "enet"))
+    step = next(step for step in plan.steps if step.graph in ("coarse", "enet", "network"))
     alone = copy.copy(plan)
     alone.steps = [step._replace(inputs=("frame",))]
     alone.stages = {alone.steps[0]: plan.stages[step]}

@@ -46,12 +46,14 @@ def time_frames(order: Order, segment: Callable[[Item], object], frames: Sequenc
     return {**percentiles(seconds), **usage.read(order, len(seconds))}
 
 
-def time_peer(order: Order, case: Case, segment: Callable[[Pixels], object]) -> Row:
-    """Also says how much of the peer's first mask agrees with the API's."""
+def time_peer(order: Order, case: Case, segment: Callable[[Pixels], object], unknown: Sequence[int] = ()) -> Row:
+    """Also says how much of the peer's first mask agrees with the API's, outside the classes that it lacks."""
     frames, reference = order.frames(case), order.reference_file(case)
+    first = np.array(segment(frames[0]))
     row = time_frames(order, segment, frames)
     if reference.exists():
-        row["agreement_percent"] = 100 * float(np.mean(segment(frames[0]) == np.load(reference)))
+        expected = np.load(reference)
+        row["agreement_percent"] = 100 * float((first == expected)[~np.isin(expected, unknown)].mean())
     return row
 
 

@@ -11,10 +11,12 @@ from multiprocessing.synchronize import Barrier
 
 import yaml
 
+from foveanet_ros.benchmark.camera_messages import camera_messages
 from foveanet_ros.benchmark.meters import WARM_UP, Usage, during, percentiles
 from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.benchmark.stopwatch import PATIENCE, TimedCamera
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.ros.messages import make
 
 FRAME_RATE = 30.0
 
@@ -82,7 +84,7 @@ def _start_camera(started: Barrier, all_ready: Barrier) -> None:
 
 def _feed(order: Order, case: Case, name: str, node_pid: int) -> tuple[float, list[float], int, Row]:
     """When the first mask came, each answered frame's latency, how many were sent, and the node's usage."""
-    with closing(TimedCamera(name, order.frames(case), refined=bool(case.refine))) as camera:
+    with closing(TimedCamera(name, camera_messages(order, case, make), refined=bool(case.refine))) as camera:
         camera.connect()
         first_mask = time.time()
         for message in during(WARM_UP * order.seconds, camera.messages):

@@ -38,6 +38,7 @@ class Subject(NamedTuple):
     runs: Literal["pipeline", "network", "crf", "nothing"] = "pipeline"
     needs_engines: bool = True
     needs_ros: bool = False
+    takes_video: bool = False
     one_process: bool = False  # For all its cases, since it is slow to start.
 
     def narrow(self, case: Case) -> Case | None:
@@ -48,13 +49,13 @@ class Subject(NamedTuple):
 
 
 SUBJECTS = {
-    "api": Subject("library.api", "Stream.segment, and each engine on its own"),
+    "api": Subject("library.api", "Stream.segment, and each engine on its own", takes_video=True),
     "pytorch": Subject("pytorch.pipeline", "the same modules in PyTorch", needs_engines=False, one_process=True),
     "numpy": Subject("library.usual_node", "one engine with NumPy before and after", runs="network"),
     "pydensecrf": Subject("densecrf.refine", "a dense CRF alone", runs="crf", needs_engines=False),
-    "node": Subject("nodes.foveanet", "the node, from another process", needs_ros=True),
+    "node": Subject("nodes.foveanet", "the node, from another process", needs_ros=True, takes_video=True),
     "relay": Subject("nodes.relay", "a node that only answers", runs="nothing", needs_engines=False, needs_ros=True),
-    "bag": Subject("bag.segment", "foveanet segment on a bag"),
+    "bag": Subject("bag.segment", "foveanet segment on a bag", takes_video=True),
     "costmap": Subject("ground.costmap", "one camera's costmap and scan", runs="nothing", needs_engines=False),
     "points": Subject("ground.points", "labelling 130,000 lidar points", runs="nothing", needs_engines=False),
 }
@@ -65,6 +66,7 @@ class Order(BaseModel):
     settings: Settings
     folder: Path  # Scratch space that the whole run shares.
     seconds: float  # To time each case for.
+    encoding: Literal["rgb8", "h264"] = "rgb8"
     cameras: int | None = None  # They run freely. Otherwise one camera waits for each mask.
     function: str = ""
     launched: float = 0  # By `time.time()`.

@@ -38,7 +38,7 @@ class Runner:
 
     def prepare(self, subjects: Sequence[str]) -> Row:
         """Settles the backend and builds the engines. Returns a description of this computer."""
-        computer = {"processor": processor()[0], "cores": len(os.sched_getaffinity(0))}
+        computer = {"processor": processor().name, "cores": len(os.sched_getaffinity(0))}
         sizes = list(dict.fromkeys(Case(case.width, case.height) for case in self._job.cases))
         building = any(SUBJECTS[name].needs_engines for name in subjects)
         if not building and self._job.settings.backend != "auto":  # A peer alone needs no runtime of ours.
@@ -46,7 +46,9 @@ class Runner:
         (found,) = self._required("library.describe", sizes[:1])
         self._job.settings = self._job.settings.model_copy(update={"backend": found["backend"]})
         seconds = sum(row["prepare_seconds"] for row in self._required("library.prepare", sizes)) if building else None
-        return computer | {"backend": found["backend"], "runtime": found["runtime"], "prepare_seconds": seconds}
+        return (
+            computer | {key: found[key] for key in ("backend", "runtime", "precision")} | {"prepare_seconds": seconds}
+        )
 
     def rows(self, name: str) -> Iterator[Row]:
         """One for each of this subject's cases, whatever happens."""

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 import rclpy
@@ -14,25 +15,26 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 
 from foveanet_ros.errors import FoveaNetError
-from foveanet_ros.frame import Pixels
+from foveanet_ros.observation import SECOND
 from foveanet_ros.ros.messages import make
-from foveanet_ros.topics import IMAGE, image_fields
+from foveanet_ros.timeline import USUAL_PERIOD
+from foveanet_ros.topics import IMAGE, header_message, image_fields
 
 PATIENCE = 120.0  # Seconds for a node to start.
 LOST_AFTER = 10.0  # Seconds for one frame.
 
 
 class TimedCamera:
-    """Its frames are reliable, as image_transport's are by default. A frame's stamp is its number."""
+    """Its frames are reliable, as image_transport's are by default. Its stamps count frames, and not time."""
 
-    def __init__(self, name: str, frames: Sequence[Pixels], refined: bool) -> None:
-        self.messages = [make(IMAGE, **image_fields(frame, "rgb8")) for frame in frames]
+    def __init__(self, name: str, messages: Sequence[Any], refined: bool) -> None:
+        self.messages = messages
         self.latencies: list[float] = []
-        self.sent = self._number = 0
+        self.sent = self._stamp = 0
         self._waiting: dict[int, float] = {}
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
         self._node = rclpy.create_node(name, start_parameter_services=False)
-        self._publisher = self._node.create_publisher(Image, f"/{name}/image_raw", 1)
+        self._publisher = self._node.create_publisher(type(messages[0]), f"/{name}/image_raw", 1)
         masks = "segmentation_refined" if refined else "segmentation"
         self._node.create_subscription(Image, f"/foveanet/{name}/{masks}", self._on_mask, 5)
         self._executor = SingleThreadedExecutor()
@@ -48,7 +50,7 @@ class TimedCamera:
                 self._send(self.messages[0])
             self._spin(0.2 if listening else 0.01, lambda: bool(self.latencies))
 
-    def exchange(self, message: Image) -> None:
+    def exchange(self, message: Any) -> None:
         self._send(message)
         self._await_last()
 
@@ -56,7 +58,7 @@ class TimedCamera:
         start = time.perf_counter()
         for index, message in enumerate(islice(cycle(self.messages), math.ceil(rate * seconds))):
             self._spin(start + index / rate - time.perf_counter())
-            self._send(message)
+            self._send(message, 1 / rate)
         self._await_last()
 
     def forget(self) -> None:
@@ -67,18 +69,20 @@ class TimedCamera:
         self._node.destroy_node()
         rclpy.shutdown()
 
-    def _send(self, message: Image) -> None:
+    def _send(self, message: Any, period: float = USUAL_PERIOD) -> None:
         self.sent += 1
-        self._number = message.header.stamp.sec = self._number + 1
-        self._waiting[self._number] = time.perf_counter()
+        self._stamp += round(period * SECOND)
+        message.header = header_message(self._stamp, "", make)
+        self._waiting[self._stamp] = time.perf_counter()
         self._publisher.publish(message)
 
     def _on_mask(self, mask: Image) -> None:
-        if (sent := self._waiting.pop(mask.header.stamp.sec, None)) is not None:
+        stamp = mask.header.stamp.sec * SECOND + mask.header.stamp.nanosec
+        if (sent := self._waiting.pop(stamp, None)) is not None:
             self.latencies.append(time.perf_counter() - sent)
 
     def _await_last(self) -> None:
-        self._spin(LOST_AFTER, lambda: self._number not in self._waiting)
+        self._spin(LOST_AFTER, lambda: self._stamp not in self._waiting)
 
     def _spin(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
         """Takes a waiting mask even when there is no time left, so that a late camera still hears its masks."""

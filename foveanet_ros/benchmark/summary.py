@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from foveanet_ros.benchmark.order import Case, Row
 from foveanet_ros.evaluation.tables import Table
 
-_REFINER_STAGES = ("detector", "boxes", "perspective_crf", "hierarchy")
+_REFINER_STAGES = ("detector", "boxes", "perspective_crf", "hierarchy", "crf")
 _FIGURES = {
     "p50_ms": "p50 ms",
     "p99_ms": "p99 ms",
@@ -22,6 +22,7 @@ _RATIOS = {
     "p99_over_p50": "p99 / p50",
     "api_over_engines": "API / engines",
     "pytorch_over_api": "PyTorch / API",
+    "api_rate_over_pytorch": "API's rate / PyTorch's",
     "numpy_over_api": "NumPy / API",
     "pytorch_and_pydensecrf_over_api": "(PyTorch + pydensecrf) / API",
     "pydensecrf_over_refiner": "pydensecrf / refiner",
@@ -39,6 +40,8 @@ def ratios(rows: Sequence[Row]) -> list[Row]:
         ours, size = api["p50_ms"], Case(case.width, case.height)
         row = {"p99_over_p50": api["p99_ms"] / ours, "api_over_engines": ours / api["engines"]["p50_ms"]}
         row |= {f"{peer}_over_api": p50[peer, case] / ours for peer in ("pytorch", "numpy") if (peer, case) in p50}
+        if peer := measured.get(("pytorch", case)):  # A median leaves out the frames on which PEN runs.
+            row["api_rate_over_pytorch"] = api["frames_per_second"] / peer["frames_per_second"]
         if case.refine and (crf := p50.get(("pydensecrf", size))):
             refiner = sum(stage["p50_ms"] for name, stage in api["stages"].items() if name in _REFINER_STAGES)
             row["pydensecrf_over_refiner"] = crf / refiner
@@ -74,6 +77,7 @@ def text(report: Row) -> str:
     ]
     notes = dict.fromkeys(f"- {row['subject']}, {row['status']}: {row['note']}" for row in rows if "note" in row)
     heading = f"{computer['processor']}, {computer['cores']} cores; {computer.get('runtime', computer['backend'])}"
+    heading += f"; {report['precision']}; {report['encoding']} frames"
     if report["cameras"]:
         heading += f"; {report['cameras']} cameras at 30 Hz"
     return "\n\n".join([heading, *(table.markdown() for table in tables if table.rows), "\n".join(notes)]).rstrip()

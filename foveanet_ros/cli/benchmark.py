@@ -39,6 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mode", help="Only this mode. (default: each of the model's)")
     add("--refine", action=argparse.BooleanOptionalAction, help="Only with, or only without, refining. (default: both)")
     add(
+        "--encoding",
+        choices=["rgb8", "h264"],
+        default="rgb8",
+        help="How the frames arrive. With h264, api, node and bag include decoding. (default: %(default)s)",
+    )
+    add(
         "--cameras",
         type=count,
         metavar="N",
@@ -60,30 +66,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.cameras and arguments.subjects not in (None, ["node"]):
-        raise FoveaNetError("--cameras times only the node. Leave out --subjects.")
-    # In a fixed order, since the peers check their masks against the API's.
-    subjects = (
-        ["node"] if arguments.cameras else [name for name in SUBJECTS if name in (arguments.subjects or SUBJECTS)]
-    )
+    subjects = _subjects(arguments)
     cases = _cases(arguments)
     mode = cases[0].mode if len({case.mode for case in cases}) == 1 else "auto"
     settings = read_settings(arguments)
     model = model_folder(settings.model).absolute()
-    Manifest.load(model)  # A wrong folder is one error, not one in every row.
     settings = settings.model_copy(update={"mode": mode, "refine": any(case.refine for case in cases), "model": model})
     pythons = {peer: command for peers, command in arguments.peer_python for peer in peers}
     output = ReportFile(arguments.output, _FIRST_REPORT) if arguments.output else None
 
     with tempfile.TemporaryDirectory(prefix="foveanet-benchmark-") as folder:
         order = Order(
-            cases=cases, settings=settings, folder=Path(folder), seconds=arguments.seconds, cameras=arguments.cameras
+            cases=cases,
+            settings=settings,
+            folder=Path(folder),
+            seconds=arguments.seconds,
+            cameras=arguments.cameras,
+            encoding=arguments.encoding,
         )
         runner, rows = Runner(order, pythons, arguments.time_limit), list[Row]()
+        computer = runner.prepare(subjects)
         report: Row = {
             "format_version": FORMAT_VERSION,
-            "computer": runner.prepare(subjects),
-            "precision": settings.precision,
+            "computer": computer,
+            "precision": computer.pop("precision", settings.precision),
+            "encoding": order.encoding,
             "seconds": order.seconds,
             "cameras": order.cameras,
             "rows": rows,
@@ -97,6 +104,22 @@ def run(arguments: argparse.Namespace) -> int:
         raise FoveaNetError("Nothing to time: numpy has no refined rows, and pydensecrf has only those.")
     print(summary.text(report))
     return int(any(row["status"] == "failed" for row in rows))
+
+
+def _subjects(arguments: argparse.Namespace) -> list[str]:
+    """In a fixed order, since the peers check their masks against the API's."""
+    refusals: dict[str, str] = {}
+    if Manifest.load(model_folder(read_settings(arguments).model)).architecture is None:
+        refusals["pytorch"] = "an imported network has no PyTorch form"
+    for name, subject in SUBJECTS.items():
+        if arguments.encoding == "h264" and not subject.takes_video:
+            refusals[name] = "it takes no video"
+        if arguments.cameras and name != "node":
+            refusals[name] = "--cameras times only the node"
+    for name in arguments.subjects or ():
+        if name in refusals:
+            raise FoveaNetError(f"Leave {name} out of --subjects: {refusals[name]}.")
+    return [name for name in SUBJECTS if name in (arguments.subjects or SUBJECTS) and name not in refusals]
 
 
 def _cases(arguments: argparse.Namespace) -> list[Case]:

@@ -5,7 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from foveanet_ros.cli.options import add_settings, camera_size, read_settings
-from foveanet_ros.runtime.tensorrt.cache import cache_folder
+from foveanet_ros.runtime.cache import cache_folder
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.settings import Settings
 

@@ -18,7 +18,7 @@ from foveanet_ros.cli.options import add_settings, read_settings
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.resources import resource
 from foveanet_ros.ros import dds
-from foveanet_ros.runtime.tensorrt.cache import cache_folder
+from foveanet_ros.runtime.cache import cache_folder
 from foveanet_ros.runtime.tensorrt.device import open_device
 from foveanet_ros.runtime.tensorrt.trial import try_tensorrt
 from foveanet_ros.segmenter import Segmenter

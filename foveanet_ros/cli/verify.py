@@ -90,7 +90,7 @@ def _verify(arguments: argparse.Namespace, settings: Settings, report: dict[str,
         Segmenter(settings.model_copy(update={"backend": "tensorrt"})) as gpu,
         Segmenter(settings.model_copy(update={"backend": "cpu", "precision": "fp32"})) as cpu,
     ):
-        report["model"] = gpu.manifest.name
+        report |= {"model": gpu.manifest.name, "precision": gpu.runtime.precision}
         if arguments.input:
             pictures = _read_pictures(arguments.input, arguments.frames)
         else:

@@ -95,7 +95,7 @@ def evaluate(
         "format_version": FORMAT_VERSION,
         "model": segmenter.manifest.name,
         "backend": segmenter.backend,
-        "precision": segmenter.settings.precision,
+        "precision": segmenter.runtime.precision,
         "data": data.name,
         "frames": count,
         "instances": "labelled" if data.has_instances else "connected regions" if data.has_labels else "boxes",

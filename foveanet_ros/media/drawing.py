@@ -35,7 +35,7 @@ def overlay(
     camera = frame.rgb()
     picture = cast(Pixels, cv2.addWeighted(camera, 0.5, colorize(mask, classes), 0.5, 0))
     if markings is not None:
-        picture[markings >= PAINTED] = _WHITE
+        cv2.bitwise_or(picture, np.array(_WHITE, np.float64), picture, (markings >= PAINTED).view(np.uint8))
     cv2.copyTo(camera, (mask == IGNORED).view(np.uint8), picture)
     if fovea is not None:
         cv2.rectangle(picture, (fovea.x, fovea.y, fovea.width, fovea.height), _WHITE, max(1, frame.width // 480))

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from foveanet_ros.layout import CELL
 from foveanet_ros.manifest import SUPERPIXEL, Manifest
 from foveanet_ros.model.layers import conv_bn_relu, finite, resize
 from foveanet_ros.storage.downloads import Download
@@ -23,9 +24,12 @@ DINOV2 = Download(
     licence="Apache-2.0",
 )
 TOKEN = SUPERPIXEL  # Working pixels to a token. Every working size is a whole number of them.
-STRIDE = TOKEN // 4  # Of the head's logits.
+STRIDE = 4  # Of the head's logits.
 TAPS = 5, 8, 11  # The blocks whose tokens the head reads.
-THIN_MARGIN = 0.5  # How far the branch may score a thin class below its own best. Set on val.
+# These were set on val. A margin is how far below its own best class a network may score another.
+FCN_WEIGHT, BRANCH_WEIGHT = 0.8, 1.2
+THIN_MARGIN = 0.5  # The branch's, for a thin class.
+BROAD_MARGIN = 4.0  # The FCN's, for any other.
 
 
 class Transformer(nn.Module):
@@ -55,29 +59,43 @@ class Transformer(nn.Module):
 
 
 class ContextHead(nn.Module):
-    """Returns the classes' logits and, in a last channel, that of a pasted thing, which only training reads."""
+    """Tokens say what is there, and a few layers on the picture itself say where it ends.
 
-    def __init__(self, classes: int, width: int = 128) -> None:
+    Returns the classes' logits and, in a last channel, that of an obstacle.
+    """
+
+    def __init__(self, classes: int, width: int = 192, fine_width: int = 48) -> None:
         super().__init__()
-        self.dropout = nn.Dropout2d(0.1)
+        self.dropout = nn.Dropout2d(0.15)
         self.reduce = conv_bn_relu(Transformer.CHANNELS, width, 1)
         self.mix = conv_bn_relu(width, width, 3)
-        self.enlarge = conv_bn_relu(width, 4 * 48, 1)
-        self.blend = conv_bn_relu(48, 48, 3)
-        self.classify = nn.Conv2d(48, 4 * (classes + 1), 1)
+        self.enlarge = conv_bn_relu(width, (TOKEN // CELL) ** 2 * fine_width, 1)
+        self.detail = nn.Sequential(conv_bn_relu(3, 16, 3, stride=2), conv_bn_relu(16, fine_width, 3, stride=2))
+        self.blend = nn.ModuleList(conv_bn_relu(fine_width, fine_width, 3, dilation) for dilation in (1, 2, 1))
+        self.classify = nn.Conv2d(fine_width, (CELL // STRIDE) ** 2 * (classes + 1), 1)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, half_size_image: Tensor) -> Tensor:
         x = self.reduce(self.dropout(tokens))
-        x = F.pixel_shuffle(self.enlarge(x + self.mix(x)), 2)
-        return F.pixel_shuffle(self.classify(x + self.blend(x)), 2)
+        x = F.pixel_shuffle(self.enlarge(x + self.mix(x)), TOKEN // CELL) + self.detail(half_size_image)
+        for blend in self.blend:
+            x = x + blend(x)
+        return F.pixel_shuffle(self.classify(x), CELL // STRIDE)
+
+
+def head_inputs(transformer: nn.Module, image: Tensor) -> tuple[Tensor, Tensor]:
+    return transformer(image), resize(image, (image.shape[2] // 2, image.shape[3] // 2))
 
 
 def add_to_scores(scores: Tensor, context: Tensor, manifest: Manifest) -> Tensor:
-    """The mean of both. A token is too coarse to see a pole, so the branch hardly votes against a thin class.
+    """A sum in which each has a limited say on what the other knows better: the FCN sees poles, the branch scenes.
 
     After an FP16 overflow the branch has no opinion, and the FCN's classes stand.
     """
-    logits = finite(context[:, :-1])
-    margins = [THIN_MARGIN if kind.thin else 1e4 for kind in manifest.network_classes]
-    floor = logits.amax(1, keepdim=True) - logits.new_tensor(margins)[:, None, None]
-    return (scores + resize(torch.maximum(logits, floor), scores.shape[2:])) / 2
+    thin = [kind.thin for kind in manifest.network_classes]
+    logits = _within(finite(context[:, :-1]), [THIN_MARGIN if is_thin else 1e4 for is_thin in thin])
+    scores = _within(scores, [1e4 if is_thin else BROAD_MARGIN for is_thin in thin])
+    return FCN_WEIGHT * scores + BRANCH_WEIGHT * resize(logits, scores.shape[2:])
+
+
+def _within(logits: Tensor, margins: list[float]) -> Tensor:
+    return torch.maximum(logits, logits.amax(1, keepdim=True) - logits.new_tensor(margins)[:, None, None])

@@ -1,6 +1,6 @@
 """The pipeline in plain PyTorch: the reference for the exported graphs, and the benchmark's peer."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from foveanet_ros.model.graphs import graphs
 from foveanet_ros.model.modes import modes
 from foveanet_ros.model.network import FoveaNet
 from foveanet_ros.model.source import host_tensors, run_steps
-from foveanet_ros.pipeline import steps_for
+from foveanet_ros.pipeline import phases_for
 
 
 class EagerPipeline(nn.Module):
@@ -26,6 +26,8 @@ class EagerPipeline(nn.Module):
         self.network = network
         pipeline = modes(network.manifest)[mode]
         self.graphs, self.steps = graphs(network, layout), pipeline.steps
+        self.held = pipeline.held
+        self._last: dict[str, Tensor] = {}
         self.target = "refined" if refine else "mask"
         self.network_type = half or torch.float32
         if pipeline.downloads:
@@ -36,10 +38,14 @@ class EagerPipeline(nn.Module):
         for name, tensor in host_tensors(layout).items():
             self.register_buffer(name, tensor)
 
-    def forward(self, frame: Tensor) -> Tensor:
-        return self.tensors(frame, [self.target])[self.target][0, 0]
+    def forward(self, frame: Tensor, looks: bool = True) -> Tensor:
+        """Unless it `looks`, the held tensors are an earlier frame's, as in a stream."""
+        tensors = self.tensors(frame, [self.target], {} if looks else self._last)
+        self._last = {name: tensors[name] for name in self.held if name in tensors}
+        return tensors[self.target][0, 0]
 
-    def tensors(self, frame: Tensor, wanted: Collection[str]) -> dict[str, Tensor]:
+    def tensors(self, frame: Tensor, wanted: Collection[str], known: Mapping[str, Tensor] = {}) -> dict[str, Tensor]:
         """`wanted`, and every tensor on the way there."""
-        known = dict(self.named_buffers(recurse=False), frame=frame.reshape(1, *frame.shape[-3:]))
-        return run_steps(steps_for(wanted, self.steps), self.graphs, known, self.network_type)
+        given = dict(self.named_buffers(recurse=False), frame=frame.reshape(1, *frame.shape[-3:]), **known)
+        (steps,) = phases_for([wanted], self.steps, known)
+        return run_steps(steps, self.graphs, given, self.network_type)

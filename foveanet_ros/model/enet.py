@@ -15,6 +15,11 @@ def expand(cin: int, cout: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(cin, cout, 1, bias=False), nn.BatchNorm2d(cout))
 
 
+def widen(x: Tensor, cin: int, cout: int, first: int = 0) -> Tensor:
+    """`x` from channel `first` on, amid zeros. Padding or joining channels would leave the runtimes' fast layouts."""
+    return F.conv2d(x, (centres(cout, x)[:, None] - first == centres(cin, x)).to(x.dtype)[..., None, None])
+
+
 class Bottleneck(nn.Module):
     """ENet's basic block; dilation 0 selects the asymmetric 5x1, 1x5 pair."""
 
@@ -52,8 +57,7 @@ class Down(nn.Module):
         pooled, y = F.max_pool2d(x, 2), self.branch(x)
         # No booleans and no slices of channels, for each of which TensorRT would leave its fast layout.
         maxima = (x - F.interpolate(pooled, scale_factor=2.0)).detach().sign() + 1
-        widen = (centres(self.cout, x)[:, None] == centres(self.cin, x)).to(pooled.dtype)[..., None, None]
-        return self.act(y + F.conv2d(pooled, widen)), maxima
+        return self.act(y + widen(pooled, self.cin, self.cout)), maxima
 
 
 class Up(nn.Module):
@@ -74,7 +78,7 @@ class Up(nn.Module):
 
 
 class ENet(nn.Module):
-    """Takes normalised RGB whose sides are multiples of 8. Returns logits at that size, and features at stride 8."""
+    """Takes normalised RGB whose sides are multiples of 8. Returns logits at stride 2, and features at stride 8."""
 
     FEATURES = 128
 
@@ -95,12 +99,20 @@ class ENet(nn.Module):
         return (logits, features[-1]) if head is None else (logits, features[-1], head(features))
 
     def parse(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The logits, and the encoder's features at strides 4 and 8."""
-        initial = self.initial(x)
-        x = self.initial_act(torch.cat([initial, F.max_pool2d(x, 2).to(initial.dtype)], 1))
-        x, maxima1 = self.down1(x)
+        """The logits, and the encoder's features at strides 2, 4 and 8."""
+        first = self.initial_act(self._initial_block(x))
+        x, maxima1 = self.down1(first)
         fine = self.stage1(x)
         x, maxima2 = self.down2(fine)
         features = self.stage23(x)
         x = self.stage4(self.up4(features, maxima2))
-        return self.classify(self.stage5(self.up5(x, maxima1))), [fine, features]
+        x = self.stage5(self.up5(x, maxima1))
+        # The last layer would give four pixels for each. Their mean scores as well, and is a quarter of the bytes.
+        kernel = self.classify.weight.mean((2, 3), keepdim=True).transpose(0, 1)
+        return F.conv2d(x, kernel, self.classify.bias), [first, fine, features]
+
+    def _initial_block(self, x: Tensor) -> Tensor:
+        """13 learned channels, and the 3 colours' maxima."""
+        kernel = self.initial.weight
+        learned = F.conv2d(x, torch.cat([kernel, 0 * kernel[:3]]), stride=2, padding=1)
+        return learned + widen(F.max_pool2d(x, 2), 3, 16, first=13)

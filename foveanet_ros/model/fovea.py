@@ -36,7 +36,7 @@ def locate(heat: Tensor, visible: Tensor, anchor: Tensor, layout: Layout) -> Ten
 
 
 def zoom(picture: Tensor, window: Tensor, layout: Layout) -> Tensor:
-    """The window, cut from the camera's own pixels, as large as the frame is in the working size."""
+    """The window, as large as the frame is in the working size."""
     rows = centres(layout.height, window) / layout.content_height + (2 * window[0, 1:2] - 1)
     columns = centres(layout.width, window) / layout.content_width + (2 * window[0, :1] - 1)
     return _sample(picture, rows, columns)

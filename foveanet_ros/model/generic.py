@@ -11,7 +11,7 @@ from foveanet_ros.manifest import SUPERPIXEL, Manifest
 from foveanet_ros.model import fovea, pixels
 from foveanet_ros.model.layers import finite, resize
 from foveanet_ros.model.mean_field import DenseCRFs
-from foveanet_ros.model.refiners import STRIDE, ThinClassGuard, reduce_scores
+from foveanet_ros.model.refiners import ThinClassGuard, reduce_scores
 from foveanet_ros.model.source import GraphSource
 from foveanet_ros.pipeline import CANDIDATE, Pipeline, Step
 
@@ -38,13 +38,13 @@ class ColourCRF(nn.Module):
 
     def forward(self, scores: Tensor, image: Tensor, visible: Tensor, layout: Layout, stride: int) -> Tensor:
         """The refined scores at `stride`."""
-        rows, columns = layout.height // STRIDE, layout.width // STRIDE
+        rows, columns = layout.height // CELL, layout.width // CELL
         right, below = _to_whole_superpixels(layout.width), _to_whole_superpixels(layout.height)
 
         def padded(x: Tensor, its_stride: int) -> Tensor:
             return F.pad(x, (0, right // its_stride, 0, below // its_stride))
 
-        reduced = padded(resize(scores, (rows, columns)), STRIDE)
+        reduced = padded(resize(scores, (rows, columns)), CELL)
         logits, superpixels = reduce_scores(reduced, padded(image, 1), padded(visible, CELL))
         change = self.guard(logits, -self.crf(logits, superpixels))[:, :, :rows, :columns]
         size = layout.height // stride, layout.width // stride
@@ -63,15 +63,15 @@ def graphs(manifest: Manifest, crf: ColourCRF, stride: int, layout: Layout) -> d
         return F.avg_pool2d(image[:, :1], stride).expand(-1, len(manifest.classes), -1, -1)
 
     return {
-        "prepare": GraphSource(partial(pixels.prepare, manifest=manifest, layout=layout), ("camera_{}", "{}")),
+        "prepare": GraphSource(partial(pixels.prepare, manifest=manifest, layout=layout), ("{}",)),
         NETWORK: GraphSource(network, (f"{{}}/{stride}",)),
         "detail": GraphSource(partial(detail, manifest=manifest, layout=layout), (f"{{}}/{CELL}",)),
         "locate": GraphSource(partial(fovea.locate, layout=layout), (None,)),
-        "zoom": GraphSource(partial(fovea.zoom, layout=layout), ("{}",)),
+        "zoom": GraphSource(partial(pixels.zoom, manifest=manifest, layout=layout), ("{}",)),
         "fuse": GraphSource(partial(fovea.fuse, layout=layout, stride=fine), (f"{{}}/{fine}",)),
         "crf": GraphSource(partial(crf, layout=layout, stride=fine), (f"{{}}/{fine}",)),
-        "mask": GraphSource(partial(pixels.mask, layout=layout), ("camera_{}",)),
-        "confidence": GraphSource(partial(pixels.confidence, layout=layout), ("camera_{}",)),
+        "mask": GraphSource(partial(pixels.mask, layout=layout, stride=fine), ("camera_{}",)),
+        "confidence": GraphSource(partial(pixels.confidence, layout=layout, stride=fine), ("camera_{}",)),
     }
 
 
@@ -80,7 +80,7 @@ def modes(has_confidence: bool) -> dict[str, Pipeline]:
 
     def first_pass(logits: str) -> list[Step]:
         return [
-            Step("prepare", ("frame",), ("picture", "image")),
+            Step("prepare", ("frame",), ("image",)),
             Step(NETWORK, ("image",), (logits,)),
             Step("detail", (logits,), ("detail",)),
             Step("locate", ("detail", "visible", "anchor"), ("window",)),
@@ -88,7 +88,7 @@ def modes(has_confidence: bool) -> dict[str, Pipeline]:
         ]
 
     second_pass = [
-        Step("zoom", ("picture", "window"), ("zoomed",)),
+        Step("zoom", ("frame", "window"), ("zoomed",)),
         Step(NETWORK, ("zoomed",), ("fovea_logits",)),
         Step("fuse", ("coarse_logits", "fovea_logits", "window"), ("scores",)),
     ]

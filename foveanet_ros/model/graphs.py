@@ -20,14 +20,14 @@ def graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
 def _paper_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
     fcn, refiners = network.fcn, network.refiners
     return {
-        "prepare": GraphSource(partial(pixels.prepare, manifest=network.manifest, layout=layout), ("camera_{}", "{}")),
+        "prepare": GraphSource(partial(pixels.prepare, manifest=network.manifest, layout=layout), ("{}",)),
         "pen": GraphSource(partial(network.pen, shared_trunk=fcn.trunk), ("{}/8",), is_network=True),
         "locate": GraphSource(partial(fovea.locate, layout=layout), (None,)),
-        "zoom": GraphSource(partial(fovea.zoom, layout=layout), ("{}",)),
+        "zoom": GraphSource(partial(pixels.zoom, manifest=network.manifest, layout=layout), ("{}",)),
         "coarse": GraphSource(fcn.parse_frame, ("{}/4", "{}/8"), is_network=True),
         "fovea": GraphSource(fcn.parse_fovea, ("{}/4",), is_network=True),
         "fuse": GraphSource(partial(fovea.fuse, layout=layout), ("{}/2",)),
-        "enet": GraphSource(network.enet, ("{}", "{}/8"), is_network=True),
+        "enet": GraphSource(network.enet, ("{}/2", "{}/8"), is_network=True),
         "detector": GraphSource(network.detector, ("{}/8", "{}/8"), is_network=True),
         "boxes": GraphSource(lambda logits, sides, visible: best_boxes(logits + 30 * (visible - 1), sides), (None,)),
         "perspective_crf": GraphSource(refiners.perspective, ("scores_{}",)),
@@ -47,8 +47,8 @@ def _head_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
         sources |= {
             "coarse": GraphSource(partial(fcn.parse_frame, head=head), ("{}/4", "{}/8", "{}/2"), is_network=True),
             "fovea": GraphSource(partial(fcn.parse_fovea_with_cues, head=head), ("{}/4", "{}/2"), is_network=True),
-            "enet": GraphSource(partial(_enet_with_cues, network), ("{}", "{}/8", "{}/2"), is_network=True),
-            "fuse_cues": GraphSource(partial(obstacles.fuse_cues, layout=layout), ("{}/2",)),
+            "enet": GraphSource(partial(_enet_with_cues, network), ("{}/2", "{}/8", "{}/2"), is_network=True),
+            "fuse": GraphSource(partial(obstacles.fuse_with_cues, **setting), ("{}/2", "{}/2")),
             "markings": GraphSource(partial(pixels.markings, layout=layout), ("camera_{}",)),
         }
     if "obstacles" in manifest.heads:
@@ -57,13 +57,13 @@ def _head_graphs(network: FoveaNet, layout: Layout) -> dict[str, GraphSource]:
             "baseline_mask": GraphSource(partial(pixels.mask_without_obstacles, **setting), ("camera_{}",)),
             "confidence": GraphSource(partial(pixels.confidence_with_obstacles, **setting), ("camera_{}",)),
         }
-        for mode, threshold in obstacles.THRESHOLDS.items():
-            find = partial(obstacles.obstacle_logit, threshold=threshold, **setting)
+        for mode, caution in obstacles.CAUTION.items():
+            find = partial(obstacles.obstacle_logit, caution=caution, **setting)
             sources[f"obstacles_{mode}"] = GraphSource(find, ("{}/2",))
-    if context_head := network.context_head:
+    if network.context_head:
         sources |= {
             "context": GraphSource(
-                lambda image: context_head(network.transformer()(image)), (f"{{}}/{context.STRIDE}",), is_network=True
+                lambda image: _context_with_tokens(network, image)[0], (f"{{}}/{context.STRIDE}",), is_network=True
             ),
             "add_context": GraphSource(partial(context.add_to_scores, manifest=manifest), ("{}/2",)),
         }
@@ -76,15 +76,16 @@ def _adapter_graphs(network: FoveaNet) -> dict[str, GraphSource]:
     sources = {
         f"adapt_{name}": GraphSource(adapter, (f"before_{name}_{{}}",)) for name, adapter in network.adapters.items()
     }
-    if context_head := network.context_head:
-
-        def with_tokens(image: Tensor) -> tuple[Tensor, Tensor]:
-            tokens = network.transformer()(image)
-            return context_head(tokens), tokens
-
+    if network.context_head:
         sizes = f"{{}}/{context.STRIDE}", f"{{}}/{context.TOKEN}"
-        sources["context"] = GraphSource(with_tokens, sizes, is_network=True)
+        sources["context"] = GraphSource(partial(_context_with_tokens, network), sizes, is_network=True)
     return sources
+
+
+def _context_with_tokens(network: FoveaNet, image: Tensor) -> tuple[Tensor, Tensor]:
+    assert network.context_head
+    tokens, half_size_image = context.head_inputs(network.transformer(), image)
+    return network.context_head(tokens, half_size_image), tokens
 
 
 def _enet_with_cues(network: FoveaNet, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -7,12 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
-def conv_bn_relu(cin: int, cout: int, size: int, dilation: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(cin, cout, size, padding=dilation * (size // 2), dilation=dilation, bias=False)
+def conv_bn_relu(cin: int, cout: int, size: int, dilation: int = 1, stride: int = 1) -> nn.Sequential:
+    conv = nn.Conv2d(cin, cout, size, stride, padding=dilation * (size // 2), dilation=dilation, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(cout), nn.ReLU())
 
 
 def resize(x: Tensor, size: Sequence[int]) -> Tensor:
+    if not torch.jit.is_tracing() and x.shape[2:] == tuple(size):  # A traced graph must take other sizes too.
+        return x
     return F.interpolate(x, size=tuple(size), mode="bilinear")
 
 
@@ -24,7 +26,9 @@ def centres(count: int, like: Tensor) -> Tensor:
 def points(rows: Tensor, columns: Tensor) -> Tensor:
     """Every combination as (x, y), in an array of rows by columns by 2."""
     is_y = centres(2, rows) - 0.5  # A sum fuses with what follows; a stack is copied.
-    return columns[None, :, None] * (1 - is_y) + rows[:, None, None] * is_y
+    # Each row's pairs lie along one axis, since an axis of two is too short for a CPU's vectors.
+    across, down = (columns[:, None] * (1 - is_y)).flatten(), (torch.ones_like(columns)[:, None] * is_y).flatten()
+    return (across + rows[:, None] * down).reshape(rows.shape[0], -1, 2)
 
 
 def finite(x: Tensor, instead: float = 0.0) -> Tensor:

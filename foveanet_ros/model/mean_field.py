@@ -101,7 +101,7 @@ class DenseCRFs(nn.Module):
         """Each row sums to one, and a superpixel counts as often as it has pixels: one product and one softmax."""
         point = superpixels.looks[:, None] / look_spread(self.distant_spread, self.distant_reach).exp()
         if self.embed is not None:
-            embedding = superpixels.splat(F.interpolate(self.embed(features), scale_factor=2.0))
+            embedding = superpixels.splat(self.embed(features))
             point = torch.cat([point, self._per_crf(embedding)], 3)
         bias = superpixels.size[:, None].log() - point.square().sum(3, keepdim=True) / 2
         return (torch.cat([point, torch.ones_like(bias)], 3) @ torch.cat([point, bias], 3).transpose(2, 3)).softmax(3)

@@ -12,10 +12,12 @@ SCORING_PARTS = {
     "fast": ("enet", "enet_head"),
 }
 _LOOK = (
-    Step("prepare", ("frame",), ("picture", "image")),
+    Step("prepare", ("frame",), ("image",)),
     Step("pen", ("image",), ("heat",)),
     Step("locate", ("heat", "visible", "anchor"), ("window",)),
+    Step("pen", ("image",), ("heatmap",)),  # The output is always this frame's own.
 )
+_HELD = "heat", CANDIDATE
 
 
 def modes(manifest: Manifest) -> dict[str, Pipeline]:
@@ -38,9 +40,9 @@ def _robust(manifest: Manifest) -> Pipeline:
         *_branches(manifest, "branch_scores"),
         Step("add_context", ("branch_scores", "context_logits"), ("scores",)),
         _perspective_crf("heat", "refined_scores"),
-        *_decide(manifest, "robust"),
+        *_decide(manifest, "robust", "context_logits"),
     ]
-    return Pipeline.of(_adapted(steps, manifest, "robust", *tokens), downloads=(DINOV2,))
+    return Pipeline.of(_adapted(steps, manifest, "robust", *tokens), held=_HELD, downloads=(DINOV2,))
 
 
 def _accurate(manifest: Manifest) -> Pipeline:
@@ -55,7 +57,7 @@ def _accurate(manifest: Manifest) -> Pipeline:
         *([] if manifest.adaptations else [_baseline(manifest, "coarse_logits", "coarse_mask")]),
         _baseline(manifest, "depth_scores", "depth_refined"),
     ]
-    return Pipeline.of(_adapted(steps, manifest, "accurate"))
+    return Pipeline.of(_adapted(steps, manifest, "accurate"), held=_HELD)
 
 
 def _fast(manifest: Manifest) -> Pipeline:
@@ -68,7 +70,7 @@ def _fast(manifest: Manifest) -> Pipeline:
         *_decide(manifest, "fast"),
         _baseline(manifest, "plain_scores", "plain_refined"),
     ]
-    return Pipeline.of(_adapted(steps, manifest, "fast"))
+    return Pipeline.of(_adapted(steps, manifest, "fast"), held=_HELD)
 
 
 def _adapted(steps: list[Step], manifest: Manifest, mode: str, *tokens: str) -> list[Step]:
@@ -86,29 +88,26 @@ def _adapted(steps: list[Step], manifest: Manifest, mode: str, *tokens: str) -> 
 
 def _branches(manifest: Manifest, scores: str) -> list[Step]:
     """The FCN's two branches, their fusion into `scores`, and the detector."""
-    fovea_cues, coarse_cues = (["fovea_cues"], ["coarse_cues"]) if manifest.has_cues else ([], [])
-    steps = [
-        Step("zoom", ("picture", "window"), ("zoomed",)),
+    coarse_cues, fovea_cues, cues = (["coarse_cues"], ["fovea_cues"], ["cues"]) if manifest.has_cues else ([], [], [])
+    return [
+        Step("zoom", ("frame", "window"), ("zoomed",)),
         Step("fovea", ("zoomed",), ("fovea_logits", *fovea_cues)),
         Step("coarse", ("image",), ("coarse_logits", "features", *coarse_cues), lane=1),
-        Step("fuse", ("coarse_logits", "fovea_logits", "window"), (scores,)),
+        Step("fuse", ("coarse_logits", "fovea_logits", "window", *coarse_cues, *fovea_cues), (scores, *cues)),
         Step("detector", ("features",), ("box_logits", "box_sides"), lane=1),
         Step("boxes", ("box_logits", "box_sides", "visible"), ("boxes",), lane=1),
     ]
-    if manifest.has_cues:
-        steps.append(Step("fuse_cues", ("coarse_cues", "fovea_cues", "window"), ("cues",)))
-    return steps
 
 
 def _perspective_crf(distance: str, refined: str) -> Step:
     return Step("perspective_crf", ("scores", "image", "visible", "features", distance, "boxes"), (refined,))
 
 
-def _decide(manifest: Manifest, mode: str) -> list[Step]:
+def _decide(manifest: Manifest, mode: str, *context: str) -> list[Step]:
     steps = [Step("locate", ("heat", "visible", "prior"), (CANDIDATE,))]
     obstacles = []
     if "obstacles" in manifest.heads:
-        steps.append(Step(f"obstacles_{mode}", ("cues", "scores"), ("obstacles",)))
+        steps.append(Step(f"obstacles_{mode}", ("cues", "scores", *context), ("obstacles",)))
         obstacles = ["obstacles"]
     steps += [
         Step("mask", ("scores", "ego", *obstacles), ("mask",)),

@@ -20,6 +20,8 @@ from foveanet_ros.model.pen import PEN
 from foveanet_ros.model.refiners import Refiners
 from foveanet_ros.storage.checksums import check_files
 
+RANGES = "input_ranges.safetensors"
+
 
 class FoveaNet(nn.Module):
     """Each part has a file of its own, so that retraining a head leaves the trunk's file as it is."""
@@ -36,17 +38,22 @@ class FoveaNet(nn.Module):
         self.detector = Detector(TwoBranchFCN.FEATURES, max(1, len(manifest.road_users)))
         self.refiners = Refiners(manifest)
         self.fcn_head = heads.fcn_head(self.fcn.trunk.feature_info.channels()) if manifest.has_cues else None
-        self.enet_head = heads.enet_head() if manifest.has_cues else None
+        self.enet_head = heads.ENetHead() if manifest.has_cues else None
         self.context_head = ContextHead(classes) if "context" in manifest.heads else None
         self.adapters = adapters(manifest) if manifest.adaptations else None
         self.parts = [name for name, _ in self.named_children()]
         self.downloaded = nn.ModuleDict()  # Not ours, so no part: never trained and never saved.
+        self.input_ranges: dict[str, Tensor] = {}  # Of a calibrated model.
 
     def transformer(self) -> nn.Module:
         """Downloaded and loaded on first use."""
         if "transformer" not in self.downloaded:
             self.downloaded["transformer"] = Transformer(DINOV2.fetch()).eval()
         return self.downloaded["transformer"]
+
+    def calibrate(self, input_ranges: dict[str, Tensor]) -> None:
+        self.input_ranges = input_ranges
+        self.manifest = self.manifest.model_copy(update={"calibrated": bool(input_ranges)})
 
     @classmethod
     def load(cls, folder: Path) -> "FoveaNet":
@@ -55,14 +62,13 @@ class FoveaNet(nn.Module):
         network = cls(manifest)
         for name in network.parts:
             network.load_part(name, folder)
+        if manifest.calibrated:
+            network.calibrate(_read(folder / RANGES))
         return network.eval()
 
     def load_part(self, name: str, folder: Path) -> None:
         path, own = folder / f"{name}.safetensors", weights(self.get_submodule(name))
-        try:
-            stored = load_file(path)
-        except (OSError, SafetensorError) as error:
-            raise ModelError(f"Cannot read {path} ({error}). Copy or export the model again.") from None
+        stored = _read(path)
         for key in sorted(own.keys() | stored.keys()):
             if key not in own or key not in stored or own[key].shape != stored[key].shape:
                 raise ModelError(f"{path} does not fit the manifest's classes and architecture, first at {key}.")
@@ -72,6 +78,8 @@ class FoveaNet(nn.Module):
         folder.mkdir(parents=True, exist_ok=True)
         for name in self.parts:
             self.save_part(name, folder)
+        if self.input_ranges:
+            (folder / RANGES).write_bytes(save(self.input_ranges))
         self.manifest.save(folder)
 
     def save_part(self, name: str, folder: Path) -> None:
@@ -83,6 +91,13 @@ class FoveaNet(nn.Module):
         partial = folder / f"{name}.partial"
         partial.write_bytes(save(stored))
         partial.replace(partial.with_suffix(".safetensors"))
+
+
+def _read(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise ModelError(f"Cannot read {path} ({error}). Copy or export the model again.") from None
 
 
 def weights(module: nn.Module) -> dict[str, Tensor]:

@@ -10,6 +10,7 @@ from foveanet_ros.model.layers import centres
 CRF_BOXES = 16
 MIN_SCORE = 0.1
 MAX_NEARNESS = 8.0
+OUTWEIGHS = 1e4  # As much as FP32's range allows for that many boxes.
 
 
 def spatial_support(position: Tensor, boxes: Tensor, heat: Tensor, visible: Tensor, floor: Tensor) -> Tensor:
@@ -22,13 +23,12 @@ def spatial_support(position: Tensor, boxes: Tensor, heat: Tensor, visible: Tens
     strength = score * nearness(low, high, heat, visible)
     margin = torch.minimum(position[:, :, None] - low[:, None], high[:, None] - position[:, :, None]).amin(3)
     holds = ((margin >= 0) & (score[:, None] > MIN_SCORE)).float()
-    # Box k votes 3^-k, which outweighs all later boxes together, so a sum's logarithm names the best box in it.
-    votes = (-math.log(3) * (centres(CRF_BOXES, heat) - 0.5)).exp()
-    shared = (holds * votes) @ holds.transpose(1, 2)
-    best = (0.7 - (shared + 3.0**-CRF_BOXES).log() / math.log(3)).floor().clamp(0, CRF_BOXES - 1)
-    in_box = strength.gather(1, best.long().flatten(1)).reshape(shared.shape)
-    outside = (floor * nearness(position - 1.5, position + 1.5, heat, visible) + 1e-12).sqrt()
-    return torch.where(shared > 0, in_box, outside[:, None] * outside[:, :, None])
+    outside = (floor * nearness(position - 1.5, position + 1.5, heat, visible) + 1e-12).sqrt()[..., None]
+    # A mean over the boxes that hold both, and over "no box", in which each outweighs all later ones.
+    sharing = torch.cat([holds, torch.ones_like(outside)], 2)
+    votes = sharing * (math.log(OUTWEIGHS) * ((CRF_BOXES + 1) / 2 - centres(CRF_BOXES + 1, heat))).exp()
+    first = torch.cat([votes[..., :-1] * strength[:, None], votes[..., -1:] * outside], 2)
+    return first @ torch.cat([holds, outside], 2).transpose(1, 2) / (votes @ sharing.transpose(1, 2))
 
 
 def nearness(low: Tensor, high: Tensor, heat: Tensor, visible: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from foveanet_ros.layout import CELL
 from foveanet_ros.manifest import SUPERPIXEL, Manifest
 from foveanet_ros.model import mrf
 from foveanet_ros.model.enet import ENet
@@ -13,16 +14,16 @@ from foveanet_ros.model.mean_field import DenseCRFs, log_parameter
 from foveanet_ros.model.perspective import spatial_support
 from foveanet_ros.model.superpixels import Superpixels
 
-STRIDE = 4  # Inference runs at this stride; the scores' finer detail passes through untouched.
 FAR_HEAT = 0.1  # Where the perspective-aware CRF has half its strength.
 RIVALRY = 2.0  # The higher, the more a thin class's rival is the likeliest broad class alone.
 NEVER = -1e3  # The logit of a label that a CRF does not have.
 
 
 def reduce_scores(scores: Tensor, image: Tensor, visible: Tensor) -> tuple[Tensor, Superpixels]:
-    colour = F.avg_pool2d(image, STRIDE)
+    """Inference runs on the heatmap's cells. The scores' finer detail passes through untouched."""
+    colour = F.avg_pool2d(image, CELL)
     colour = 2 * colour - colour.mean(1, keepdim=True)  # Hue parts things more reliably than brightness does.
-    superpixels = Superpixels(colour, F.interpolate(visible, scale_factor=2.0), SUPERPIXEL // STRIDE)
+    superpixels = Superpixels(colour, visible, SUPERPIXEL // CELL)
     return finite(resize(scores, colour.shape[2:])), superpixels
 
 
@@ -71,12 +72,12 @@ class PerspectiveCRF(nn.Module):
         self, scores: Tensor, image: Tensor, visible: Tensor, features: Tensor, heat: Tensor, boxes: Tensor
     ) -> Tensor:
         logits, superpixels = reduce_scores(scores, image, visible)
-        position = superpixels.position * (SUPERPIXEL / 8)
+        position = superpixels.position * (SUPERPIXEL / CELL)
         heat = finite(heat).relu()
         pairs = spatial_support(position, finite(boxes), heat + self.heat_offset.exp(), visible, self.floor.exp())
         change = self.shelter(logits, -self.crf(logits, superpixels, finite(features), pairs))
         # A far road user is smaller than a superpixel, so equation 2 cannot see it. Its own pixels' heat can.
-        nearness = resize(1 / (1 + (heat / FAR_HEAT).square()), logits.shape[2:])
+        nearness = 1 / (1 + (heat / FAR_HEAT).square())
         return _correct(scores, change * nearness)
 
 

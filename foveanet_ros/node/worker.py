@@ -27,7 +27,7 @@ from foveanet_ros.ros.messages import make
 from foveanet_ros.runtime import heap
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.stream import Stream
-from foveanet_ros.topics import Segmented, Topic, outputs_for
+from foveanet_ros.topics import TOPICS, Segmented, Topic, outputs_for
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class CameraThread(threading.Thread):
         self._sensor = SensorRange()
         self._stream: Stream | None = None
         self._prepared: object = None
-        self._loaded: object = None
+        self._loaded: object = None  # The size and settings for which the stream holds all its engines.
         self._activation: object = None
 
     def run(self) -> None:
@@ -87,6 +87,9 @@ class CameraThread(threading.Thread):
             if time.monotonic() - arrival.arrived > 0.5:  # Engines were built, and a newer frame may have come.
                 self.mailbox.put_back(arrival)
                 return
+        if engines != self._loaded:
+            self._load(arrival, observation)
+            self._loaded = engines
         observation, topics = self._ground.choose(observation, self._outputs.subscribed(arrival.activation))
         wanted = outputs_for(topics, arrival.settings.refine) & self._segmenter.model.outputs
         steers = any(topic.uses_ground for topic in topics)
@@ -95,11 +98,16 @@ class CameraThread(threading.Thread):
         result = self._segment(arrival, observation, topics, wanted)
         if wanted:
             self._record(arrival, result)
-            if engines != self._loaded:
-                self._loaded = engines
-                heap.trim()
         if not steers:
             self._look_at(arrival, frame)
+
+    def _load(self, arrival: Arrival, observation: Observation) -> None:
+        """All that a subscriber may ask for, so that a new one never makes the others wait."""
+        stream, settings = self._stream_for(arrival), arrival.settings
+        outputs = outputs_for(TOPICS.values(), settings.refine) & self._segmenter.model.outputs
+        for mode in self._segmenter.manifest.modes_for(settings.mode):
+            stream.load(observation, outputs, mode)
+        heap.trim()
 
     def _look_at(self, arrival: Arrival, frame: Frame) -> None:
         self.picture_check.see(frame, time.monotonic(), is_video=arrival.picture is not None)
@@ -159,7 +167,7 @@ class CameraThread(threading.Thread):
         return self.governor.mode
 
     def _close_stream(self) -> None:
-        stream, self._stream = self._stream, None
+        stream, self._stream, self._loaded = self._stream, None, None
         try:
             if stream is not None:
                 stream.close()

@@ -15,11 +15,12 @@ import onnx
 from foveanet_ros.errors import BackendError
 from foveanet_ros.pipeline import Step, phases_for, steps_for
 from foveanet_ros.runtime import heap
-from foveanet_ros.runtime.cpu_rewrites import enlarge_by_rows, sign_by_comparing
-from foveanet_ros.runtime.graph import Stage
-from foveanet_ros.runtime.plan import PER_FRAME_INPUTS, Arrays, Plan, Requests
-from foveanet_ros.runtime.quantise import quantise
-from foveanet_ros.runtime.simplify import simplify
+from foveanet_ros.runtime.cache import CacheFolder, short_digest
+from foveanet_ros.runtime.cpu_rewrites import for_cpu
+from foveanet_ros.runtime.graph import Graph, Stage
+from foveanet_ros.runtime.plan import PER_FRAME_INPUTS, Arrays, Names, Plan, Requests
+from foveanet_ros.runtime.processor import processor
+from foveanet_ros.runtime.source_digest import source_digest
 from foveanet_ros.settings import Precision
 
 # OpenVINO's converter reports to an analytics service when it is imported. We need neither.
@@ -31,9 +32,10 @@ class CpuRuntime:
     name = "cpu"
 
     def __init__(self, precision: Precision) -> None:
+        self.precision = precision
         self._core = openvino.Core()
-        self._precision = precision
         self._half = "bf16" if "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
+        self._folder = CacheFolder(f"{processor().name} OpenVINO {openvino.__version__}")
         self._compiled: WeakValueDictionary[Stage, Any] = WeakValueDictionary()
         self._lock = threading.Lock()
 
@@ -47,32 +49,41 @@ class CpuRuntime:
         """Shared between cameras, for as long as one of them holds it."""
         with self._lock:
             if (compiled := self._compiled.get(stage)) is None:
-                half = stage.precision(self._precision) != "fp32"
-                compiled = self._compiled[stage] = self.compile(self._read(stage), half)
+                # What depends on the layout is quick to compile, and its sizes would fill the cache without end.
+                load = self.compile_stage if stage.sizes else self._load_or_compile
+                compiled = self._compiled[stage] = load(stage)
             return compiled
 
     def has_compiled(self, stage: Stage) -> bool:
         return stage in self._compiled
 
+    def compile_stage(self, stage: Stage) -> Any:
+        return self.compile(for_cpu(stage, self.precision), half=stage.precision(self.precision) != "fp32")
+
     def compile(self, model: onnx.ModelProto, half: bool = False) -> Any:
-        options = {
-            "INFERENCE_PRECISION_HINT": self._half if half else "f32",
-            "ENABLE_CPU_PINNING": False,  # The cores are shared with decoding, DDS and other nodes.
-            "ENABLE_HYPER_THREADING": True,
-        }
-        return self._core.compile_model(self._core.read_model(model.SerializeToString()), "CPU", options)
+        return self._core.compile_model(self._core.read_model(model.SerializeToString()), "CPU", self._options(half))
 
     def close(self) -> None:
         """Nothing runs in the background."""
 
-    def _read(self, stage: Stage) -> onnx.ModelProto:
-        if stage.precision(self._precision) == "int8":
-            model = quantise(stage, unsigned=True)
-        elif stage.is_network:
-            model = sign_by_comparing(stage.to_onnx())
-        else:  # OpenVINO folds a network well by itself, but it would resize a picture to the size that it already has.
-            model = enlarge_by_rows(simplify(stage.to_onnx(), half=False))
-        return model
+    def _options(self, half: bool) -> dict[str, object]:
+        return {
+            "INFERENCE_PRECISION_HINT": self._half if half else "f32",
+            "ENABLE_CPU_PINNING": False,  # The cores are shared with decoding, DDS and other nodes.
+            "ENABLE_HYPER_THREADING": True,
+        }
+
+    def _load_or_compile(self, stage: Stage) -> Any:
+        key = short_digest(source_digest(__name__), Graph(stage.path).digest, stage.inputs, processor().flags)
+        name = f"{stage}-{self.precision}-{key}.blob"
+        with self._folder.locked(name):
+            if (stored := self._folder.read(name)) is not None:
+                return self._core.import_model(
+                    stored, "CPU", self._options(half=stage.precision(self.precision) != "fp32")
+                )
+            compiled = self.compile_stage(stage)
+            self._folder.write(name, compiled.export_model().getvalue())
+            return compiled
 
 
 class CpuProgram:
@@ -82,29 +93,14 @@ class CpuProgram:
         self._arrays = self.inputs | constants
         self._loaded: dict[Step, tuple[Any, Any]] = {}
 
-    def load(self, requests: Requests) -> None:
+    def load(self, requests: Requests, known: Names = ()) -> None:
         with _reported():
             for step in steps_for(frozenset().union(*requests), self._plan.steps):
                 if step not in self._loaded:
-                    stage = self._plan.stages[step]
-                    is_new_network = stage.is_network and not self._runtime.has_compiled(stage)
-                    compiled = self._runtime.compiled(stage)
-                    request = compiled.create_infer_request()
-                    self._arrays |= {name: np.empty(*self._plan.tensors[name]) for name in step.outputs}
-                    for names, attach in (
-                        (step.inputs, request.set_input_tensor),
-                        (step.outputs, request.set_output_tensor),
-                    ):
-                        for index, name in enumerate(names):
-                            attach(index, openvino.Tensor(self._arrays[name], shared_memory=True))
-                    self._loaded[step] = compiled, request
-                    self._run(step)  # Compiling and the first run leave more behind than a frame needs.
-                    if is_new_network:  # A collection is slow, and only these leave much for it.
-                        gc.collect()
-                    heap.trim()
+                    self._load(step)
 
-    def run(self, requests: Requests) -> Iterator[Arrays]:
-        for tensors, steps in zip(requests, phases_for(requests, self._plan.steps), strict=True):
+    def run(self, requests: Requests, known: Names = ()) -> Iterator[Arrays]:
+        for tensors, steps in zip(requests, phases_for(requests, self._plan.steps, known), strict=True):
             for step in steps:
                 self._run(step)
             yield {name: self._arrays[name] for name in tensors}
@@ -120,6 +116,22 @@ class CpuProgram:
     def close(self) -> None:
         self._loaded.clear()
         self._arrays.clear()
+
+    def _load(self, step: Step) -> None:
+        stage = self._plan.stages[step]
+        is_new = not self._runtime.has_compiled(stage)
+        compiled = self._runtime.compiled(stage)
+        request = compiled.create_infer_request()
+        self._arrays |= {name: np.zeros(*self._plan.tensors[name]) for name in step.outputs}
+        for names, attach in (step.inputs, request.set_input_tensor), (step.outputs, request.set_output_tensor):
+            for index, name in enumerate(names):
+                attach(index, openvino.Tensor(self._arrays[name], shared_memory=True))
+        self._loaded[step] = compiled, request
+        if is_new:
+            self._run(step)  # A first run is slow.
+        if is_new and stage.is_network:  # Only these leave much more behind than a frame needs.
+            gc.collect()
+            heap.trim()
 
     def _run(self, step: Step) -> None:
         with _reported():

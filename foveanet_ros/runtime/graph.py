@@ -22,6 +22,7 @@ from foveanet_ros.storage.downloads import GRAPH_PREFIX, download_folder
 # Keys of a graph's metadata, whose values are JSON.
 IS_NETWORK = "is_network"
 INPUT_RANGES = "input_ranges"  # For each convolution that may run in INT8, its lowest and highest input.
+CHANNEL_RANGES = "channel_ranges"  # For each linear layer that may on a CPU, the largest size of each input channel.
 
 
 class TensorSpec(NamedTuple):
@@ -55,6 +56,7 @@ class Graph:
                 raise ValueError("it has no outputs")
             metadata = {entry.key: entry.value for entry in model.metadata_props}
             self.input_ranges: dict[str, list[float]] = json.loads(metadata.get(INPUT_RANGES, "{}"))
+            self.channel_ranges: dict[str, list[float]] = json.loads(metadata.get(CHANNEL_RANGES, "{}"))
         except (OSError, DecodeError, ValueError) as error:
             raise ModelError(f"Cannot load {path}: {error}. Copy or export the model again.") from None
         self.is_network = metadata.get(IS_NETWORK) == "true"

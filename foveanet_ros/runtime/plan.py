@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from foveanet_ros.layout import CELL, Layout
 from foveanet_ros.pipeline import Step
 from foveanet_ros.runtime.graph import Graph, Stage, TensorSpec
+from foveanet_ros.settings import Precision
 
 Arrays = dict[str, NDArray[Any]]
+Names = tuple[str, ...]
 Requests = tuple[frozenset[str], ...]
 
 PER_FRAME_INPUTS = ("frame", "anchor", "prior", "depth")
@@ -40,11 +42,14 @@ class Program(Protocol):
 
     inputs: Arrays  # Write `PER_FRAME_INPUTS` here before each run.
 
-    def load(self, requests: Requests) -> None:
-        """Does everything slow that `run` needs for these requests, once."""
+    def load(self, requests: Requests, known: Names = ()) -> None:
+        """Does everything slow that `run` needs for these arguments, once."""
 
-    def run(self, requests: Requests) -> Iterator[Arrays]:
-        """Yields each request's tensors as soon as they are ready. They last until the next run."""
+    def run(self, requests: Requests, known: Names = ()) -> Iterator[Arrays]:
+        """Yields each request's tensors as soon as they are ready. They last until the next run.
+
+        The `known` tensors stay as an earlier run left them.
+        """
 
     def profile(self, tensors: frozenset[str]) -> dict[Step, float]:
         """Seconds for each step on its own, on the last run's data."""
@@ -54,6 +59,7 @@ class Program(Protocol):
 
 class Runtime(Protocol):
     name: str
+    precision: Precision
 
     def build(self, wanted: Mapping[Plan, Collection[str]]) -> None:
         """Returns once each plan has the engines for these of its tensors."""

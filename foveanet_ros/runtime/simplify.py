@@ -57,7 +57,7 @@ def _fold_constants(model: onnx.ModelProto, constants: Constants, types: dict[st
             values = ReferenceEvaluator(node, opsets={"": opset}).run(None, known)
             constants |= {name: np.asarray(value) for name, value in zip(node.output, values, strict=True)}
         elif node.op_type in ("Shape", "Size"):
-            span = slice(_attribute(node, "start", 0), _attribute(node, "end", None))
+            span = slice(attribute(node, "start", 0), attribute(node, "end", None))
             shape = np.array(_shape(types[node.input[0]])[span], np.int64)
             constants[node.output[0]] = shape if node.op_type == "Shape" else np.asarray(shape.prod())
         elif node.op_type == "CastLike" and node.input[1] in types:
@@ -80,7 +80,7 @@ def _fold_constants(model: onnx.ModelProto, constants: Constants, types: dict[st
 
 def _chosen_branch(node: NodeProto, constants: Constants) -> list[NodeProto]:
     """An exporter writes an If where the network asks about a size. TensorRT gets only the branch that is taken."""
-    branch = _attribute(node, "then_branch" if constants[node.input[0]].item() else "else_branch", None)
+    branch = attribute(node, "then_branch" if constants[node.input[0]].item() else "else_branch", None)
     constants |= {tensor.name: numpy_helper.to_array(tensor) for tensor in branch.initializer}
     results = zip(branch.output, node.output, strict=True)
     return [*branch.node, *(helper.make_node("Identity", [inner.name], [outer]) for inner, outer in results)]
@@ -95,7 +95,7 @@ def _keeps_order(node: NodeProto, constants: Constants) -> bool:
     return node.op_type in _KEEPS_DATA_AT_SAME_TYPE
 
 
-def _attribute(node: NodeProto, name: str, default: Any) -> Any:
+def attribute(node: NodeProto, name: str, default: Any) -> Any:
     return next((helper.get_attribute_value(entry) for entry in node.attribute if entry.name == name), default)
 
 
@@ -116,7 +116,7 @@ def _fold_batch_norms(nodes: list[NodeProto], constants: Constants, ranks: dict[
             continue
         source, target = node.input[0], node.output[0]
         gain, shift, mean, variance = (constants[name] for name in node.input[1:])
-        gain = gain / np.sqrt(variance + _attribute(node, "epsilon", 1e-5))
+        gain = gain / np.sqrt(variance + attribute(node, "epsilon", 1e-5))
         weight, bias, conv = f"{target}.weight", f"{target}.bias", producers.get(source)
         if conv and _takes_a_gain(conv, constants) and uses[source] == 1:
             per_output = gain.reshape((-1, 1, 1, 1) if conv.op_type == "Conv" else (-1, 1, 1))
@@ -133,7 +133,7 @@ def _fold_batch_norms(nodes: list[NodeProto], constants: Constants, ranks: dict[
 
 def _takes_a_gain(node: NodeProto, constants: Constants) -> bool:
     """Whether it is a 2-D convolution of fixed weights, with one axis of them for its outputs."""
-    is_convolution = node.op_type == "Conv" or (node.op_type == "ConvTranspose" and _attribute(node, "group", 1) == 1)
+    is_convolution = node.op_type == "Conv" or (node.op_type == "ConvTranspose" and attribute(node, "group", 1) == 1)
     return is_convolution and set(node.input[1:]) <= constants.keys() and constants[node.input[1]].ndim == 4
 
 
@@ -163,7 +163,7 @@ def _fold_prelus(nodes: list[NodeProto], constants: Constants) -> list[NodeProto
 
 
 def _is_dense_conv(node: NodeProto, constants: Constants) -> bool:
-    return node.op_type == "Conv" and _attribute(node, "group", 1) == 1 and _takes_a_gain(node, constants)
+    return node.op_type == "Conv" and attribute(node, "group", 1) == 1 and _takes_a_gain(node, constants)
 
 
 def _to_half(graph: onnx.GraphProto, nodes: list[NodeProto], constants: Constants) -> list[NodeProto]:

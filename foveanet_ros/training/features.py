@@ -59,7 +59,8 @@ class FeatureCache:
 
 
 def _packed(part: Tensor) -> Tensor:
-    return part.to("cpu", torch.float16, memory_format=torch.channels_last, copy=True)
+    order = torch.channels_last if part.ndim == 4 else torch.contiguous_format
+    return part.to("cpu", torch.float16, memory_format=order, copy=True)
 
 
 def _random_window(rng: np.random.Generator, example: Example, cells: Sequence[int]) -> Example:

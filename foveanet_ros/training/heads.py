@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from foveanet_ros.datasets.classes import VOID
@@ -109,11 +110,10 @@ class RoadHeadStage(CachedStage):
 
     def scene(self, rng: np.random.Generator, sample: Sample) -> Scene:
         assert sample.labels is not None
-        is_ground = np.isin(sample.labels[::8, ::8], self.ground)
         point = None
-        if is_ground.any() and rng.random() < 0.9:
-            row = pick(rng, np.sqrt(is_ground.sum(1)))
-            point = 8.0 * rng.choice(np.flatnonzero(is_ground[row])), 8.0 * row
+        if (odds := self._odds_of_cells(sample, by_contrast=rng.random() < 0.6)).any() and rng.random() < 0.92:
+            row, column = np.unravel_index(pick(rng, odds.ravel()), odds.shape)
+            point = 8.0 * int(column), 8.0 * int(row)
         scene = self.cut(rng, sample, self.scene_size, point)
         if rng.random() < 0.7:
             scene.weather()
@@ -122,6 +122,17 @@ class RoadHeadStage(CachedStage):
         for _ in range(rng.integers(6)):
             scene.add_obstacle()
         return scene
+
+    def _odds_of_cells(self, sample: Sample, by_contrast: bool) -> NDArray[np.float64]:
+        """Of lying in a crop. False obstacles come from what stands out on the ground: paint, drains and shadows."""
+        assert sample.labels is not None
+        is_ground = np.isin(sample.labels[::8, ::8], self.ground)
+        odds = is_ground / np.sqrt(is_ground.sum(1, keepdims=True) + 1)  # The far, narrow rows get their share.
+        if by_contrast:
+            colours = cv2.resize(sample.image, is_ground.shape[::-1], interpolation=cv2.INTER_AREA)
+            contrast = cv2.absdiff(colours, cv2.medianBlur(colours, 7)).max(2) + 1.0
+            odds *= contrast**3 * cv2.erode(is_ground.view(np.uint8), np.ones((3, 3), np.uint8))
+        return np.asarray(odds, np.float64)
 
     def targets(self, scene: Scene) -> Tensor:
         """Each cue's truth, and then each one's weight, at stride 2."""
@@ -189,7 +200,7 @@ class ContextHeadStage(CachedStage):
 
     def frozen(self) -> FrozenNetwork:
         transformer = self.network.transformer().to(self.worker.device)
-        return FrozenNetwork(transformer, lambda image: [transformer(image)], self.worker)
+        return FrozenNetwork(transformer, partial(context.head_inputs, transformer), self.worker)
 
     def scene(self, rng: np.random.Generator, sample: Sample) -> Scene:
         layout = self.view.layout(sample.image.shape[1], sample.image.shape[0])
@@ -211,9 +222,9 @@ class ContextHeadStage(CachedStage):
         return F.avg_pool2d(planes.float(), context.STRIDE // 2)
 
     def loss(self, *batch: Tensor) -> Tensor:
-        tokens, truth = batch
+        *features, truth = batch
         with self.worker.autocast():
-            logits = self.learner(tokens)
+            logits = self.learner(*features)
         logits, truth = logits.float().contiguous(), truth.contiguous()
         weight = truth.sum(1).clamp(min=UNLABELLED_WEIGHT) + 4 * truth[:, -1]
         obstacles = F.binary_cross_entropy_with_logits(logits[:, -1], truth[:, -1], weight)
@@ -222,8 +233,8 @@ class ContextHeadStage(CachedStage):
     def validate(self) -> Figures:
         count = len(self.recipe.classes)
         confusion = torch.zeros(count, count, device=self.worker.device)
-        for tokens, truth in self.each_val_example():
-            guess = F.one_hot(self.learner(tokens)[0, :-1].argmax(0).flatten(), count).float()
+        for *features, truth in self.each_val_example():
+            guess = F.one_hot(self.learner(*features)[0, :-1].argmax(0).flatten(), count).float()
             confusion += truth[0, :-1].flatten(1) @ guess
         return {"mIoU of the head alone": 100 * class_iou(confusion).nanmean().item()}
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed, nn
 
+from foveanet_ros.runtime.processor import processor
+
 
 @dataclass(frozen=True)
 class Worker:
@@ -54,7 +56,8 @@ def join(mixed_precision: bool = True) -> Iterator[Worker]:
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
         torch.set_float32_matmul_precision("high")
-    mixed_precision = mixed_precision and on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+    has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else processor().has_bf16
+    mixed_precision = mixed_precision and has_bf16
     if not distributed.is_torchelastic_launched():
         yield Worker(device, mixed_precision=mixed_precision)
         return

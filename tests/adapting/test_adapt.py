@@ -89,7 +89,7 @@ def test_the_model_keeps_its_parents_ids_networks_origin_and_terms(with_cones, t
     parent, child = Manifest.load(tiny_robust_model), Manifest.load(with_cones)
     assert child.classes[:-1] == parent.classes and child.classes[-1].name == "cone"
     assert child.origin[:-1] == parent.origin and "adapted to labels" in child.origin[-1]
-    assert child.terms == parent.terms != ()
+    assert child.calibrated and child.terms == parent.terms != ()
     assert child.checksums["fcn.safetensors"] == parent.checksums["fcn.safetensors"]
     assert (with_cones / "adaptation.html").read_text().count("<img") >= 9
 

@@ -39,7 +39,7 @@ def segmenter(tiny_model):
 
 def in_sequence(segmenter, pictures):
     stream = segmenter.stream()
-    return [stream.segment(picture) for picture in pictures]
+    return [stream.segment(Observation(picture, stamp(index))) for index, picture in enumerate(pictures)]
 
 
 def save_images(folder, pictures):

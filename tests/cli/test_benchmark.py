@@ -13,6 +13,8 @@ import pytest
 
 from foveanet_ros.cli.main import main
 
+INTERFACES = "api", "node", "bag"
+
 
 def needs(module):
     return pytest.mark.skipif(find_spec(module) is None, reason=f"needs {module}: run scripts/test")
@@ -56,6 +58,15 @@ def test_pytorch_gives_the_same_refined_masks_in_both_modes(benchmark):
     agreement = [row["agreement_percent"] for row in report["rows"] if row["subject"] == "pytorch"]
     assert len(agreement) == 2 and min(agreement) > 99
     assert all({"pytorch_over_api", "pydensecrf_over_refiner"} < row.keys() for row in report["ratios"])
+
+
+@needs("foveanet_ros.msg")
+def test_h264_is_timed_through_each_interface(benchmark, capsys):
+    report = benchmark("--encoding h264 --mode fast --no-refine")
+    assert [(row["subject"], row["frames"] >= 3) for row in report["rows"]] == [(name, True) for name in INTERFACES]
+    assert "h264 frames" in capsys.readouterr().out
+    assert main(["benchmark", "--encoding", "h264", "--subjects", "numpy"]) == 1
+    assert "Leave numpy out of --subjects: it takes no video" in capsys.readouterr().err
 
 
 def test_a_missing_or_crashing_peer_costs_only_its_own_rows(benchmark, capsys):

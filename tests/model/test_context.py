@@ -25,7 +25,7 @@ def no_gradients():
 @pytest.fixture(scope="module")
 def image():
     frame = torch.from_numpy(render(20, 384, 288).image)[None]
-    return pixels.prepare(frame, MANIFEST, Layout.fit(384, 288, [(384, 288)]))[1]
+    return pixels.prepare(frame, MANIFEST, Layout.fit(384, 288, [(384, 288)]))
 
 
 def test_the_tokens_are_timms_but_for_how_positions_are_resampled(image):

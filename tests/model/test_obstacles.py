@@ -7,11 +7,12 @@ from foveanet_ros.layout import Layout
 from foveanet_ros.manifest import Manifest, model_folder
 from foveanet_ros.model import pixels
 from foveanet_ros.model.heads import CUES, MARKING, UNKNOWN
-from foveanet_ros.model.obstacles import RIM, favour_ground, obstacle_logit
+from foveanet_ros.model.obstacles import Caution, favour_ground, fuse_with_cues, obstacle_logit
 from foveanet_ros.sample import Label, render
 
 MANIFEST = Manifest.load(model_folder(None))
 LAYOUT = Layout.fit(192, 96, [(192, 96)])
+RIM = -1.5
 NO_EGO = torch.zeros(1, 1, 96, 192, dtype=torch.uint8)
 
 
@@ -27,16 +28,54 @@ def cues_with(peak):
     return cues
 
 
-def decide(cues, label, ego=NO_EGO):
-    logit = obstacle_logit(cues, scores_of(label), MANIFEST, LAYOUT, threshold=2)
+def decide(cues, label, ego=NO_EGO, context=None, near_penalty=0):
+    caution = Caution(2, near_penalty, 2, RIM)
+    logit = obstacle_logit(cues, scores_of(label), context, manifest=MANIFEST, layout=LAYOUT, caution=caution)
     return pixels.mask_with_obstacles(scores_of(label), ego, logit, MANIFEST, LAYOUT)[0, 0]
 
 
-@pytest.mark.parametrize("ground", [Label.ROAD, Label.SIDEWALK, Label.SIGN])
+@pytest.mark.parametrize("ground", [Label.ROAD, Label.SIDEWALK])
 def test_a_peak_starts_an_obstacle_and_its_weak_surroundings_join(ground):
     mask = decide(cues_with(3), ground)
     assert (mask[42:54, 22:34] == Label.OBSTACLE).all() and (mask[:, 40:] == ground).all()
     assert (decide(cues_with(1), ground) == ground).all()
+
+
+def test_a_sign_is_an_obstacle_on_the_ground_and_not_in_the_sky():
+    for around, label in (Label.ROAD, Label.OBSTACLE), (Label.SKY, Label.SIGN):
+        scores = torch.where(cues_with(3)[:, UNKNOWN] > RIM, scores_of(Label.SIGN), scores_of(around))
+        logit = obstacle_logit(cues_with(5), scores, manifest=MANIFEST, layout=LAYOUT, caution=Caution(2, 0, 2, RIM))
+        assert pixels.mask_with_obstacles(scores, NO_EGO, logit, MANIFEST, LAYOUT)[0, 0, 48, 28] == label
+
+
+def test_a_near_peak_must_be_higher_than_a_far_one():
+    far, near = (decide(cues_with(3).roll(rows, 2), Label.ROAD, near_penalty=2) for rows in (-16, 16))
+    assert (far[16, 28], near[80, 28]) == (Label.OBSTACLE, Label.ROAD)
+
+
+def test_a_peak_beside_paint_must_be_higher():
+    for peak, label in (3, Label.ROAD), (5, Label.OBSTACLE):
+        cues = cues_with(peak)
+        cues[0, MARKING, 16:32, 20:24] = 8
+        assert decide(cues, Label.ROAD)[48, 28] == label
+
+
+@pytest.mark.parametrize(
+    ("peak", "opinion", "label"),
+    [(1, 4, Label.OBSTACLE), (3, -9, Label.ROAD), (3, torch.nan, Label.OBSTACLE), (1, torch.inf, Label.ROAD)],
+)
+def test_the_context_branch_settles_a_doubtful_peak(peak, opinion, label):
+    assert decide(cues_with(peak), Label.ROAD, context=torch.full((1, 12, 24, 48), float(opinion)))[48, 28] == label
+
+
+@pytest.mark.parametrize(
+    ("raised", "called", "label"),
+    [(-9, Label.VEGETATION, Label.ROAD), (-9, Label.VEHICLE, Label.VEHICLE), (torch.nan, *[Label.VEGETATION] * 2)],
+)
+def test_a_head_that_is_sure_of_the_ground_overrules_only_the_fcns_vegetation(raised, called, label):
+    scores, cues = scores_of(called) + scores_of(Label.ROAD) / 10, torch.full((1, CUES, 48, 96), float(raised))
+    fused, _ = fuse_with_cues(scores, scores, torch.zeros(1, 3), cues, cues, MANIFEST, LAYOUT)
+    assert (fused.argmax(1) == label).all()
 
 
 @pytest.mark.parametrize("known", [Label.VEGETATION, Label.CYCLIST])
@@ -64,10 +103,10 @@ def test_an_overflow_is_neither_an_obstacle_nor_paint(overflow):
     assert pixels.markings(cues, NO_EGO, LAYOUT).max() == 0
 
 
-@pytest.mark.parametrize(("raised", "label"), [(-9, Label.ROAD), (-2, Label.VEHICLE), (-torch.inf, Label.VEHICLE)])
+@pytest.mark.parametrize(("raised", "label"), [(-9, Label.ROAD), (-1, Label.VEHICLE), (-torch.inf, Label.VEHICLE)])
 def test_only_a_head_that_is_sure_of_the_ground_overrules_enet(raised, label):
     scores = scores_of(Label.VEHICLE) + scores_of(Label.ROAD) / 10
-    assert (favour_ground(scores, torch.full((1, CUES, 24, 48), float(raised)), MANIFEST).argmax(1) == label).all()
+    assert (favour_ground(scores, torch.full((1, CUES, 48, 96), float(raised)), MANIFEST).argmax(1) == label).all()
 
 
 def test_confidence_is_that_of_the_class_in_the_mask():

@@ -5,7 +5,7 @@ The JSON file named by $RIG is read at each step:
     hold        true keeps a frame waiting between its raw mask and its refined one
     building    the width of frames whose engines are being built
     fault       "gpu" or "memory", raised for each frame
-    trace       true prints what each frame is asked for
+    trace       true prints what each frame is asked for, and each graph that is loaded
 """
 
 import dataclasses
@@ -19,9 +19,11 @@ from pathlib import Path
 from foveanet_ros import Segmenter, Stream
 from foveanet_ros.errors import BackendError
 from foveanet_ros.node.main import main
+from foveanet_ros.runtime.cpu import CpuProgram
 
 FAULTS = {"gpu": BackendError("The GPU reported an illegal address."), "memory": MemoryError()}
 prepare, close, segment = Segmenter.prepare, Segmenter.close, Stream.segment
+load = CpuProgram._load
 closed = threading.Event()
 
 
@@ -59,6 +61,13 @@ def rigged_segment(self, frame, outputs, *, mode, on_mask, **options):
     return dataclasses.replace(result, seconds=result.seconds + delay)
 
 
+def rigged_load(self, step):
+    if rig("trace"):
+        print("loading", step.graph, flush=True)
+    load(self, step)
+
+
 if __name__ == "__main__":
     Segmenter.prepare, Segmenter.close, Stream.segment = rigged_prepare, rigged_close, rigged_segment
+    CpuProgram._load = rigged_load
     sys.exit(main())

@@ -110,6 +110,15 @@ def test_only_what_has_a_subscriber_is_computed(probe, node, street):
     assert asked()[-1] == [Output.FOVEA, Output.MASK]
 
 
+def test_a_new_subscriber_finds_every_graph_loaded(probe, node, street):
+    camera, start = probe.camera(node), len(node.log)
+    node.rig(trace=True)
+    camera.segment(street[:200], "fovea")  # A new size, so nothing is left from other tests.
+    loaded = node.log.count("loading", start)
+    camera.segment(street[:200], "overlay", "boxes", "confidence", "heatmap")
+    assert node.log.count("loading", start) == loaded > 10
+
+
 def test_the_raw_mask_does_not_wait_for_the_refined_one(probe, node, street):
     camera = probe.camera(node)
     camera.segment(street, "segmentation", "fovea", "segmentation_refined")

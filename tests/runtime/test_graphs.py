@@ -3,11 +3,9 @@
 import numpy as np
 import onnx
 import pytest
-from onnx.reference import ReferenceEvaluator
 
 from foveanet_ros import Output, Segmenter, Settings
 from foveanet_ros.manifest import Manifest, model_folder
-from foveanet_ros.runtime.cpu_rewrites import enlarge_by_rows, sign_by_comparing
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.simplify import simplify
 from foveanet_ros.runtime.tensorrt.build import BuildOptions, build_engine, for_tensorrt
@@ -71,12 +69,13 @@ def test_each_graph_builds_without_a_gpu_and_its_ports_fit_their_buffers(stages,
 
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize("mode", MODES)
-def test_simplified_graphs_give_the_same_masks(tiny_robust_model, monkeypatch, mode, half):
+def test_simplified_graphs_give_the_same_masks(tiny_robust_model, monkeypatch, tmp_path, mode, half):
     def segment():
         settings = Settings(model=tiny_robust_model, backend="cpu", precision="fp32", mode=mode)
         return Segmenter(settings).segment(render(0, 250, 160).image, [Output.MASK, Output.REFINED])
 
     expected, to_onnx = segment(), Stage.to_onnx
+    monkeypatch.setenv("FOVEANET_CACHE", str(tmp_path))  # Or the first graphs would come back from it.
     monkeypatch.setattr(Stage, "to_onnx", lambda stage: simplify(to_onnx(stage), half and stage.is_network))
     result, least = segment(), 0.995 if half else 0.9995
     assert (result.mask == expected.mask).mean() >= least
@@ -96,30 +95,6 @@ def test_int8_gives_nearly_the_same_masks():
     picture = render(100, 640, 360, seed=3).image
     exact, rounded = (Segmenter(Settings(backend="cpu", precision=p)).segment(picture) for p in ("fp32", "int8"))
     assert 0.98 < (rounded.refined == exact.refined).mean() < 1
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_enlarging_by_rows_is_bilinear(seed):
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=(1, 2, *rng.integers(1, 9, 2))).astype(np.float32)
-    size = [1, 2, x.shape[2] + int(rng.integers(1, 20)), int(rng.integers(1, 30))]
-    sides = (",".join(map(str, shape)) for shape in (x.shape, size, size))
-    model = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["" : 17]> resize (float[{}] x) => (float[{}] y) <int64[4] size = {{{}}}>'
-        '{{ y = Resize <mode = "linear"> (x, , , size) }}'.format(*sides)
-    )
-    (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
-    rewritten = enlarge_by_rows(model)
-    assert "Gather" in {node.op_type for node in rewritten.graph.node}
-    np.testing.assert_allclose(ReferenceEvaluator(rewritten).run(None, {"x": x})[0], expected, atol=1e-5)
-
-
-def test_sign_by_comparing_is_sign():
-    model = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["" : 17]> sign (float[4] x) => (float[4] y) { y = Sign (x) }'
-    )
-    x = np.array([-2, -1e-30, 0, 5], np.float32)
-    assert ReferenceEvaluator(sign_by_comparing(model)).run(None, {"x": x})[0].tolist() == [-1, -1, 0, 1]
 
 
 def test_the_model_folder_holds_each_weight_once_in_under_32_mb():

@@ -7,7 +7,7 @@ import onnx
 
 from foveanet_ros.errors import BackendError
 from foveanet_ros.runtime.graph import Stage
-from foveanet_ros.runtime.quantise import quantise
+from foveanet_ros.runtime.quantise import quantise_convolutions
 from foveanet_ros.runtime.simplify import simplify
 from foveanet_ros.runtime.tensorrt.library import TensorRTLibrary
 from foveanet_ros.settings import Precision
@@ -32,7 +32,11 @@ class BuildOutput(NamedTuple):
 
 
 def for_tensorrt(stage: Stage, precision: Precision) -> onnx.ModelProto:
-    return quantise(stage, unsigned=False) if precision == "int8" else simplify(stage.to_onnx(), precision == "fp16")
+    return (
+        quantise_convolutions(stage, unsigned=False)
+        if precision == "int8"
+        else simplify(stage.to_onnx(), precision == "fp16")
+    )
 
 
 def build_stage(stage: Stage, options: BuildOptions) -> BuildOutput:

@@ -11,6 +11,7 @@ from foveanet_ros.frame import Pixels
 from foveanet_ros.pipeline import Step, steps_for
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.plan import Plan
+from foveanet_ros.runtime.source_digest import source_digest
 from foveanet_ros.runtime.tensorrt import check
 from foveanet_ros.runtime.tensorrt.builder import EngineBuilder
 from foveanet_ros.runtime.tensorrt.check import CheckRequest, StepReport
@@ -18,7 +19,6 @@ from foveanet_ros.runtime.tensorrt.children import ChildCrashError, ChildProcess
 from foveanet_ros.runtime.tensorrt.context import GpuCallError
 from foveanet_ros.runtime.tensorrt.device import Device
 from foveanet_ros.runtime.tensorrt.engine import EngineLoadError
-from foveanet_ros.runtime.tensorrt.source_digest import source_digest
 from foveanet_ros.runtime.tensorrt.store import EngineStore, StoredEngine
 
 log = logging.getLogger(__name__)

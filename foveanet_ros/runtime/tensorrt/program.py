@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from foveanet_ros.pipeline import Step, phases_for, steps_for
 from foveanet_ros.runtime.graph import Stage
-from foveanet_ros.runtime.plan import PER_FRAME_INPUTS, Arrays, Plan, Requests
+from foveanet_ros.runtime.plan import PER_FRAME_INPUTS, Arrays, Names, Plan, Requests
 from foveanet_ros.runtime.tensorrt.device import CudaEvent, CudaGraph, CudaStream, Device, DeviceBuffer
 from foveanet_ros.runtime.tensorrt.engine import BoundEngine, Engine
 
@@ -27,7 +27,7 @@ class TensorRTProgram:
         self._device = device
         self._plan = plan
         self._engines_for = engines_for
-        self._phases: dict[Requests, list[_Phase]] = {}
+        self._phases: dict[tuple[Requests, Names], list[_Phase]] = {}
         self._bound: dict[Step, BoundEngine] = {}
         self._buffers: dict[str, DeviceBuffer] = {}
         self._arrays: Arrays = {}
@@ -39,27 +39,27 @@ class TensorRTProgram:
             self._upload(constants)
             self._finish()
 
-    def load(self, requests: Requests) -> None:
-        if requests in self._phases:
+    def load(self, requests: Requests, known: Names = ()) -> None:
+        if (requests, known) in self._phases:
             return
-        phases = phases_for(requests, self._plan.steps)
-        steps = [step for phase in phases for step in phase]
+        phases = phases_for(requests, self._plan.steps, known)
+        steps = steps_for(frozenset().union(*requests), self._plan.steps)
         engines = self._engines_for(steps)
         with self._device.context.setup():
             new = [step for step in steps if step not in self._bound]
             for lane in {step.lane for step in new}:
                 self._bind([step for step in new if step.lane == lane], engines)
-            self._phases[requests] = [self._capture(*phase) for phase in zip(phases, requests, strict=True)]
+            self._phases[requests, known] = [self._capture(*phase) for phase in zip(phases, requests, strict=True)]
 
-    def run(self, requests: Requests) -> Iterator[Arrays]:
+    def run(self, requests: Requests, known: Names = ()) -> Iterator[Arrays]:
         with self._device.context.current():
-            for phase in self._phases[requests]:
+            for phase in self._phases[requests, known]:
                 self._upload(phase.uploads)  # Outside the graph, so that they travel while it is being launched.
                 self._main.launch(phase.graph)
                 for name in phase.downloads:
                     self._main.download(self._buffers[name], self._arrays[name])
                 self._main.record(phase.done)
-        for phase in self._phases[requests]:
+        for phase in self._phases[requests, known]:
             with self._device.context.current():
                 phase.done.wait()
             yield {name: self._arrays[name] for name in phase.downloads}

@@ -11,7 +11,7 @@ from onnx import NodeProto, helper, numpy_helper
 
 from foveanet_ros.runtime.cpu_rewrites import with_nodes
 from foveanet_ros.runtime.graph import Stage
-from foveanet_ros.runtime.quantise import quantise
+from foveanet_ros.runtime.quantise import quantise_convolutions
 from foveanet_ros.runtime.simplify import simplify
 from foveanet_ros.runtime.tensorrt.agreement import BOUNDS, agreement
 from foveanet_ros.settings import Precision
@@ -27,7 +27,7 @@ class Reference:
         self._stage = stage
         self._precision = precision
         self._cpu = CpuRuntime("fp32")
-        self._compiled = self._cpu.compile(self._model()) if precision == "int8" else self._cpu.compiled(stage)
+        self._compiled = self._cpu.compile(self._model()) if precision == "int8" else self._cpu.compile_stage(stage)
 
     def agreement(self, inputs: Sequence[NDArray[Any]], outputs: Sequence[NDArray[Any]]) -> list[float]:
         """For each output that the GPU made of these inputs."""
@@ -53,7 +53,7 @@ class Reference:
     def _model(self) -> onnx.ModelProto:
         """INT8's rounding is part of the graph, and far larger than a faulty kernel's error may be."""
         if self._precision == "int8":
-            return _round_in_floats(quantise(self._stage, unsigned=False))
+            return _round_in_floats(quantise_convolutions(self._stage, unsigned=False))
         return simplify(self._stage.to_onnx(), half=False)
 
 

@@ -23,7 +23,7 @@ class TensorRTRuntime:
     name = "tensorrt"
 
     def __init__(self, device: Device, precision: Precision) -> None:
-        self.device = device
+        self.device, self.precision = device, precision
         self.store = EngineStore(device.platform, precision)
         children = ChildProcesses(device.available_bytes)
         self._builder = EngineBuilder(self.store, children)

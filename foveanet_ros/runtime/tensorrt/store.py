@@ -1,6 +1,5 @@
 """Each stage's engine in the cache, in one file with its verdict."""
 
-import hashlib
 import json
 import os
 from typing import NamedTuple
@@ -8,11 +7,11 @@ from typing import NamedTuple
 import onnx
 
 from foveanet_ros.errors import BackendError
+from foveanet_ros.runtime.cache import CacheFolder, short_digest
 from foveanet_ros.runtime.graph import Graph, Stage
+from foveanet_ros.runtime.source_digest import source_digest
 from foveanet_ros.runtime.tensorrt import build
-from foveanet_ros.runtime.tensorrt.cache import CacheFolder
 from foveanet_ros.runtime.tensorrt.device import Platform
-from foveanet_ros.runtime.tensorrt.source_digest import source_digest
 from foveanet_ros.settings import Precision
 
 
@@ -47,7 +46,7 @@ class EngineStore:
     def file_name(self, stage: Stage) -> str:
         if stage not in self._names:
             code, weights = source_digest(build.__name__), Graph(stage.path).digest
-            key = _digest(code, weights, stage.inputs, stage.outputs, stage.sizes, self.level)
+            key = short_digest(code, weights, stage.inputs, stage.outputs, stage.sizes, self.level)
             self._names[stage] = f"{stage}-{stage.precision(self.precision)}-{key}.engine"
         return self._names[stage]
 
@@ -56,8 +55,4 @@ class EngineStore:
         inputs = [spec for _, spec in stage.inputs]
         weights = onnx.load(stage.path, load_external_data=False).graph.initializer
         kernels = sorted(tuple(weight.dims) for weight in weights if len(weight.dims) > 1)
-        return f"{_digest(inputs, kernels or stage.path.name, stage.precision(self.precision))}.timings"
-
-
-def _digest(*identity: object) -> str:
-    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+        return f"{short_digest(inputs, kernels or stage.path.name, stage.precision(self.precision))}.timings"

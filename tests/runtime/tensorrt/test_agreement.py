@@ -15,7 +15,7 @@ def shipped(tiny_model):
     """The accurate mode's plan, and its tensors on two frames."""
     segmenter = Segmenter(Settings(model=tiny_model, backend="cpu", precision="fp32"))
     plan = segmenter.plan(segmenter.layout(160, 120), "accurate")
-    requests = (frozenset({"picture", "image", "heat", "window", "zoomed", "coarse_logits", "features", "mask"}),)
+    requests = (frozenset({"image", "heat", "window", "zoomed", "coarse_logits", "features", "mask"}),)
     program, frames = segmenter.runtime.program(plan, constant_inputs(plan)), []
     program.load(requests)
     for inputs in frame_inputs(plan, []):

@@ -12,7 +12,8 @@ import pytest
 
 from foveanet_ros import Segmenter, Settings
 from foveanet_ros.errors import BackendError
-from foveanet_ros.runtime.tensorrt import build, children, source_digest, store
+from foveanet_ros.runtime import source_digest
+from foveanet_ros.runtime.tensorrt import build, children, store
 from foveanet_ros.runtime.tensorrt.builder import EngineBuilder
 from foveanet_ros.runtime.tensorrt.children import BYTES_PER_CHILD, ChildProcesses
 from foveanet_ros.runtime.tensorrt.device import open_device

@@ -19,8 +19,12 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FOVEANET_CACHE") or user_cache_path("foveanet")).expanduser()
 
 
+def short_digest(*identity: object) -> str:
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+
+
 class CacheFolder:
-    """One for each pair of GPU and TensorRT version. What the disk does not take stays in memory."""
+    """One for each pair of processor and library version. What the disk does not take stays in memory."""
 
     def __init__(self, platform: str) -> None:
         self.path = cache_folder() / re.sub(r"[^\w.]+", "-", platform).strip("-")
@@ -56,7 +60,7 @@ class CacheFolder:
             )
 
     @contextmanager
-    def locked(self, name: str, while_waiting: Callable[[], None]) -> Iterator[None]:
+    def locked(self, name: str, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
         """Lets in one thread of one process at a time. The system frees the lock of one that is killed."""
         lock = FileLock(self.path / f"{name}.lock")
         with suppress(OSError):  # Where we cannot lock we cannot write either, so there is no one to disturb.
