@@ -7,12 +7,11 @@ pull times its distance from there, as a share of the best window's heat.
 from collections import deque
 
 import numpy as np
-from numpy.typing import NDArray
 
 from foveanet_ros.camera.calibration import CameraModel, Pose
 from foveanet_ros.camera.upright import turn_point
+from foveanet_ros.frame import Floats
 
-Floats = NDArray[np.float32]
 Place = tuple[float, float]
 
 POSITIONS = 65  # Candidate windows along each axis.

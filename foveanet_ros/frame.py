@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from foveanet_ros.errors import FrameError
 
 Pixels = NDArray[np.uint8]
+Floats = NDArray[np.float32]
 
 MAX_SIDE = 8192
 MAX_PIXELS = 8192 * 4608

@@ -7,12 +7,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from foveanet_ros.frame import Pixels, copy
+from foveanet_ros.frame import Floats, Pixels, copy
 from foveanet_ros.layout import CELL, Layout
 from foveanet_ros.manifest import Manifest
 from foveanet_ros.result import IGNORED, Box, Fovea, Output
-
-Floats = NDArray[np.float32]
 
 MIN_BOX_SCORE = 0.3
 

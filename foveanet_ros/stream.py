@@ -12,8 +12,7 @@ from foveanet_ros.camera import upright
 from foveanet_ros.camera.image_circle import follow_circle
 from foveanet_ros.errors import BackendError, FoveaNetError
 from foveanet_ros.fovea_tracker import LOOK_PERIOD, FoveaTracker, Place, place_around, vanishing_point
-from foveanet_ros.frame import Frame, Pixels
-from foveanet_ros.geometry import Floats
+from foveanet_ros.frame import Floats, Frame, Pixels
 from foveanet_ros.loaded_model import Model
 from foveanet_ros.observation import Observation
 from foveanet_ros.pipeline import CANDIDATE, Pipeline

@@ -12,7 +12,8 @@ from foveanet_ros.ground.messages import cloud_fields, costmap_fields
 from foveanet_ros.ground.settings import GroundSettings
 from foveanet_ros.ground.transforms import TransformTree
 from foveanet_ros.ground.view import GroundView
-from foveanet_ros.topics import COSTMAP, POINTS, Make, Topic, header_message
+from foveanet_ros.message_fields import Make, header_message
+from foveanet_ros.topics import COSTMAP, POINTS, Topic
 
 
 class Surroundings:

@@ -1,26 +1,16 @@
-"""The topics, and how a result becomes their messages. The node and the bag writer share it."""
+"""The topics, and what each is made from. The node and the bag writer share them."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import asdict, dataclass
-from functools import cached_property
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import Any
 
-import cv2
-import numpy as np
-from numpy.typing import NDArray
-
-from foveanet_ros.camera.calibration import CameraModel
+from foveanet_ros import message_fields
 from foveanet_ros.ground import messages
 from foveanet_ros.ground.cloud import POINT_CLOUD
-from foveanet_ros.ground.view import GroundView
 from foveanet_ros.manifest import Manifest
-from foveanet_ros.media import drawing
-from foveanet_ros.observation import SECOND, Observation
-from foveanet_ros.result import BASELINES, Fovea, Output, Result
-
-# Builds a message from its type's name and some of its fields. A `data` field comes as a flat array of bytes.
-Make = Callable[..., Any]
-Fields = dict[str, Any]
+from foveanet_ros.message_fields import Fields, Make, Segmented
+from foveanet_ros.observation import Observation
+from foveanet_ros.result import BASELINES, Output
 
 IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
@@ -28,27 +18,6 @@ CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 CLASSES = "foveanet_ros/msg/SemanticClasses"
 LABEL_INFO = "vision_msgs/msg/LabelInfo"
 TRANSPORT_NAMES = ("compressed", "zstd", "ffmpeg", "foxglove")  # image_transport adds them below a camera's topic.
-FRUSTUM_METRES = 10.0
-JPEG_QUALITY = 85
-_LINE_LIST = 5  # A type of visualization_msgs/Marker.
-
-
-@dataclass(frozen=True)
-class Segmented:
-    """An observation with all that its messages are made from."""
-
-    observation: Observation
-    result: Result
-    manifest: Manifest
-    make: Make
-    view: GroundView | None = None  # None while the camera cannot be trusted to see.
-
-    @cached_property
-    def header(self) -> Any:
-        return self.header_in(self.observation.frame_id)
-
-    def header_in(self, frame_id: str) -> Any:
-        return header_message(self.observation.stamp or 0, frame_id, self.make)
 
 
 @dataclass(frozen=True)
@@ -99,12 +68,6 @@ def camera_info_topic(camera_topic: str) -> str:
     return "/".join(["", *folder, "camera_info"])
 
 
-def header_message(stamp: int, frame_id: str, make: Make) -> Any:
-    seconds, nanoseconds = divmod(stamp, SECOND)
-    time = make("builtin_interfaces/msg/Time", sec=seconds, nanosec=nanoseconds)
-    return make("std_msgs/msg/Header", stamp=time, frame_id=frame_id)
-
-
 def classes_message(manifest: Manifest, make: Make) -> Any:
     """For /foveanet/classes."""
     classes = [
@@ -125,120 +88,6 @@ def label_info_message(manifest: Manifest, make: Make) -> Any:
     return make(LABEL_INFO, **messages.label_info_fields(manifest.classes, make))
 
 
-def image_fields(pixels: NDArray[Any], encoding: str) -> Fields:
-    height, width = pixels.shape[:2]
-    data = pixels.reshape(-1).view(np.uint8)
-    step = len(data) // height
-    return {"height": height, "width": width, "encoding": encoding, "is_bigendian": 0, "step": step, "data": data}
-
-
-def _mono(pixels: Any, _: Segmented) -> Fields:
-    return image_fields(pixels, "mono8")
-
-
-def _png(mask: Any, _: Segmented) -> Fields:
-    return {"format": "mono8; png compressed mono8", "data": cv2.imencode(".png", mask)[1].reshape(-1)}
-
-
-def _image(observation: Observation, _: Segmented) -> Fields:
-    return image_fields(observation.frame.rgb(), "rgb8")
-
-
-def _color(mask: Any, segmented: Segmented) -> Fields:
-    return image_fields(drawing.colorize(mask, segmented.manifest.classes), "rgb8")
-
-
-def _draw_overlay(segmented: Segmented) -> NDArray[Any]:
-    result = segmented.result
-    frame, classes = segmented.observation.frame, segmented.manifest.classes
-    return drawing.overlay(frame, result.best_mask, classes, result.fovea, result.markings)
-
-
-def _overlay(_: Any, segmented: Segmented) -> Fields:
-    return image_fields(_draw_overlay(segmented), "rgb8")
-
-
-def _overlay_jpeg(_: Any, segmented: Segmented) -> Fields:
-    bgr = cv2.cvtColor(_draw_overlay(segmented), cv2.COLOR_RGB2BGR)
-    data = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].reshape(-1)
-    return {"format": "rgb8; jpeg compressed bgr8", "data": data}
-
-
-def _scan(_: Any, segmented: Segmented) -> Fields | None:
-    """A camera that cannot see sends none: a collision monitor stops for silence, but takes NaN for a free way."""
-    if (view := segmented.view) is None:
-        return None
-    return messages.scan_fields(view.scan, segmented.header_in(view.settings.base_frame))
-
-
-def _detections(_: Any, segmented: Segmented) -> Fields | None:
-    if (view := segmented.view) is None:
-        return None
-    on_ground, entries = segmented.header_in(view.settings.base_frame), []
-    for detection in view.detections:
-        name = segmented.manifest.classes[detection.box.class_id].name
-        header = on_ground if detection.position else segmented.header
-        entries.append(messages.detection_message(detection, name, header, segmented.make))
-    return {"detections": entries}
-
-
-def _heatmap(heatmap: Any, _: Segmented) -> Fields:
-    return image_fields(heatmap, "32FC1")
-
-
-def _heatmap_color(heatmap: Any, segmented: Segmented) -> Fields:
-    return image_fields(drawing.heat_overlay(segmented.observation.frame, heatmap), "rgb8")
-
-
-def _fovea(fovea: Any, segmented: Segmented) -> Fields:
-    window = {"x_offset": fovea.x, "y_offset": fovea.y, "width": fovea.width, "height": fovea.height}
-    return {"roi": segmented.make("sensor_msgs/msg/RegionOfInterest", **window, do_rectify=False), "score": fovea.score}
-
-
-def _boxes(boxes: Any, segmented: Segmented) -> Fields:
-    return {"boxes": [segmented.make("foveanet_ros/msg/Box", **asdict(box)) for box in boxes]}
-
-
-def _info(_: Any, segmented: Segmented) -> Fields:
-    return {"mode": segmented.result.mode, "backend": segmented.result.backend, "seconds": segmented.result.seconds}
-
-
-def _camera_info(observation: Observation, segmented: Segmented) -> Fields:
-    return camera_info_fields(cast(CameraModel, observation.camera), segmented.make)
-
-
-def camera_info_fields(camera: CameraModel, make: Make) -> Fields:
-    fields = asdict(camera)
-    matrices = {name: np.array(fields[name], np.float64) for name in "krp"}
-    roi = make("sensor_msgs/msg/RegionOfInterest", **fields["roi"])
-    return fields | matrices | {"d": list(fields["d"]), "roi": roi}
-
-
-def _frustum(fovea: Fovea, segmented: Segmented) -> Fields | None:
-    """The fovea as lines in the camera's optical frame."""
-    camera, make = cast(CameraModel, segmented.observation.camera), segmented.make
-    if not (camera.is_calibrated and segmented.observation.frame_id):  # RViz logs each marker that it cannot place.
-        return None
-    left, right = fovea.x, fovea.x + fovea.width
-    top, bottom = fovea.y, fovea.y + fovea.height
-    pixels = np.array([(left, top), (right, top), (right, bottom), (left, bottom)], np.float64)
-    rays = camera.rays(pixels)
-    rays = rays[np.isfinite(rays).all(axis=1)]  # A fisheye's corner may show nothing.
-    corners = (camera.centre + FRUSTUM_METRES * rays / np.linalg.norm(rays, axis=1, keepdims=True)).tolist()
-    ends = []
-    for number, corner in enumerate(corners):
-        ends += [camera.centre.tolist(), corner, corner, corners[number - 1]]
-    return {
-        "ns": "fovea",
-        "type": _LINE_LIST,
-        "points": [make("geometry_msgs/msg/Point", x=x, y=y, z=z) for x, y, z in ends],
-        "pose": make("geometry_msgs/msg/Pose", orientation=make("geometry_msgs/msg/Quaternion", w=1.0)),
-        "scale": make("geometry_msgs/msg/Vector3", x=0.03),
-        "color": make("std_msgs/msg/ColorRGBA", r=1.0, g=0.8, a=1.0),
-        "lifetime": make("builtin_interfaces/msg/Duration", sec=2),
-    }
-
-
 _ON_GROUND: dict[str, Any] = {"extras": (Output.CONFIDENCE,), "early": True, "uses_ground": True, "needs_mount": True}
 
 _IN_OVERLAY = Output.REFINED, Output.FOVEA, Output.MARKINGS
@@ -249,33 +98,39 @@ _OWN_ROWS = {Output.MASK, Output.REFINED, Output.FOVEA, Output.BOXES, Output.HEA
 TOPICS = {
     topic.name: topic
     for topic in (
-        Topic("segmentation", IMAGE, Output.MASK, _mono, early=True),
-        Topic("segmentation_refined", IMAGE, Output.REFINED, _mono),
-        Topic("fovea", "foveanet_ros/msg/FoveaRegion", Output.FOVEA, _fovea, early=True),
-        Topic("boxes", "foveanet_ros/msg/Boxes", Output.BOXES, _boxes, early=True),
-        Topic("scan", "sensor_msgs/msg/LaserScan", Output.MASK, _scan, needs_free_space=True, **_ON_GROUND),
+        Topic("segmentation", IMAGE, Output.MASK, message_fields.mono, early=True),
+        Topic("segmentation_refined", IMAGE, Output.REFINED, message_fields.mono),
+        Topic("fovea", "foveanet_ros/msg/FoveaRegion", Output.FOVEA, message_fields.fovea, early=True),
+        Topic("boxes", "foveanet_ros/msg/Boxes", Output.BOXES, message_fields.boxes, early=True),
+        Topic(
+            "scan", "sensor_msgs/msg/LaserScan", Output.MASK, message_fields.scan, needs_free_space=True, **_ON_GROUND
+        ),
         Topic(
             "detections",
             "vision_msgs/msg/Detection2DArray",
             Output.MASK,
-            _detections,
+            message_fields.detections,
             extras=(Output.CONFIDENCE, Output.BOXES),
             early=True,
             uses_ground=True,
         ),
-        Topic("info", "foveanet_ros/msg/FrameInfo", Output.MASK, _info),
-        *(Topic(output.value, IMAGE, output, _mono) for output in Output if output not in _OWN_ROWS | BASELINES),
-        Topic("heatmap", IMAGE, Output.HEATMAP, _heatmap),
-        Topic("segmentation/compressed", COMPRESSED_IMAGE, Output.MASK, _png),
-        Topic("segmentation_refined/compressed", COMPRESSED_IMAGE, Output.REFINED, _png),
-        Topic("image", IMAGE, None, _image),
-        Topic("color", IMAGE, Output.MASK, _color),
-        Topic("color_refined", IMAGE, Output.REFINED, _color),
-        Topic("overlay", IMAGE, Output.MASK, _overlay, extras=_IN_OVERLAY),
-        Topic("overlay/compressed", COMPRESSED_IMAGE, Output.MASK, _overlay_jpeg, extras=_IN_OVERLAY),
-        Topic("heatmap_color", IMAGE, Output.HEATMAP, _heatmap_color),
-        Topic("fovea_marker", "visualization_msgs/msg/Marker", Output.FOVEA, _frustum, needs_camera=True),
-        Topic("camera_info", CAMERA_INFO, None, _camera_info, needs_camera=True),
+        Topic("info", "foveanet_ros/msg/FrameInfo", Output.MASK, message_fields.info),
+        *(
+            Topic(output.value, IMAGE, output, message_fields.mono)
+            for output in Output
+            if output not in _OWN_ROWS | BASELINES
+        ),
+        Topic("heatmap", IMAGE, Output.HEATMAP, message_fields.heatmap),
+        Topic("segmentation/compressed", COMPRESSED_IMAGE, Output.MASK, message_fields.png),
+        Topic("segmentation_refined/compressed", COMPRESSED_IMAGE, Output.REFINED, message_fields.png),
+        Topic("image", IMAGE, None, message_fields.image),
+        Topic("color", IMAGE, Output.MASK, message_fields.color),
+        Topic("color_refined", IMAGE, Output.REFINED, message_fields.color),
+        Topic("overlay", IMAGE, Output.MASK, message_fields.overlay, extras=_IN_OVERLAY),
+        Topic("overlay/compressed", COMPRESSED_IMAGE, Output.MASK, message_fields.overlay_jpeg, extras=_IN_OVERLAY),
+        Topic("heatmap_color", IMAGE, Output.HEATMAP, message_fields.heatmap_color),
+        Topic("fovea_marker", "visualization_msgs/msg/Marker", Output.FOVEA, message_fields.frustum, needs_camera=True),
+        Topic("camera_info", CAMERA_INFO, None, message_fields.camera_info, needs_camera=True),
     )
 }
 

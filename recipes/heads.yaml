@@ -1,4 +1,4 @@
-# The shipped model's heads, over its frozen networks. A CPU is enough; the cached features take up to 9 GB of disk.
+# The shipped model's heads, over its frozen networks. A CPU is enough; the cached features take up to 14 GB of disk.
 #   foveanet train heads --data DATA --output runs/heads
 name: foveanet-camvid
 classes: camvid

@@ -49,7 +49,9 @@ def test_its_model_gives_the_masks_that_its_own_code_gave(first_release, old_mod
     with Segmenter(Settings(model=old_model, backend="cpu", precision="fp32")) as segmenter:
         for mode in ("accurate", "fast"):
             result = segmenter.stream().segment(picture, PICTURES, mode=mode)
-            assert np.array_equal([getattr(result, name) for name in PICTURES], np.load(first_release / f"{mode}.npy"))
+            for name, stored in zip(PICTURES, np.load(first_release / f"{mode}.npy"), strict=True):
+                rounding = 1 if name == "confidence" else 0  # A probability, in steps of 1/255.
+                assert np.abs(getattr(result, name) - stored.astype(int)).max() <= rounding
     assert Record.model_validate_json((first_release / "run.json").read_bytes()).recipe.name == "foveanet-camvid"
 
 

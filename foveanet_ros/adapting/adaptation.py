@@ -32,7 +32,7 @@ from foveanet_ros.training.inheritance import inherit
 
 logger = logging.getLogger(__name__)
 
-FEWEST_VIEWS, MOST_VIEWS, MOST_VIEWS_OF_A_FRAME = 40, 100, 4
+FEWEST_VIEWS, MOST_VIEWS, MOST_VIEWS_OF_A_FRAME = 56, 100, 4
 MOST_HELD_OUT = 24  # Frames that are scored.
 
 

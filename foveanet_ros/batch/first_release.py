@@ -36,13 +36,16 @@ def all_files(folder: Path) -> Iterator[str]:
             yield from files_of(folder, kind, str(receipt.relative_to(receipts).with_suffix("")), receipt)
 
 
-def upgraded(made_from: dict[str, Any], shipped_model: str | None) -> dict[str, Any]:
+def upgraded(made_from: dict[str, Any], shipped_model: str | None, settings: Settings) -> dict[str, Any]:
     """As today's receipts say it. `shipped_model` is today's digest of it, if the run uses it and no ego mask."""
     digest = made_from["model_and_ego_mask"]
     if digest == _SHIPPED_MODEL and shipped_model:
         digest = shipped_model
+    stored = made_from["settings"]
+    if stored.get("precision") == "fp16" and settings.precision == "auto":  # Each release's default.
+        stored = stored | {"precision": "auto"}
     return made_from | {
         "format_version": 2,
-        "settings": Settings(**made_from["settings"]).model_dump(exclude={"model"}),
+        "settings": Settings(**stored).model_dump(exclude={"model"}),
         "model_and_ego_mask": digest,
     }

@@ -157,7 +157,9 @@ class OutputFolder:
             made_from = receipt["made_from"]
             if made_from["format_version"] == 1:
                 is_shipped = self._request.settings.model is None and not self._request.ego_masks
-                made_from = first_release.upgraded(made_from, self._digest if is_shipped else None)
+                made_from = first_release.upgraded(
+                    made_from, self._digest if is_shipped else None, self._request.settings
+                )
             if made_from == self._ingredients(job):
                 return Outcome(**receipt["outcome"])
         return None

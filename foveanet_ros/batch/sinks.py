@@ -21,10 +21,11 @@ from foveanet_ros.media.bags.message import make
 from foveanet_ros.media.bags.writer import BagWriter
 from foveanet_ros.media.recording import ONLY_CAMERA, StampedFrame, Unreadable
 from foveanet_ros.media.video_writer import VideoWriter
+from foveanet_ros.message_fields import Segmented
 from foveanet_ros.observation import SECOND
 from foveanet_ros.result import Output, Result
 from foveanet_ros.surroundings import Surroundings
-from foveanet_ros.topics import COSTMAP, TOPICS, Segmented, Topic, classes_message, label_info_message, outputs_for
+from foveanet_ros.topics import COSTMAP, TOPICS, Topic, classes_message, label_info_message, outputs_for
 
 USUAL_TOPICS = ("segmentation", "segmentation_refined", "fovea")
 _FOVEA_COLUMNS = ["x", "y", "width", "height", "score"]

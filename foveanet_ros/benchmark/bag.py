@@ -21,10 +21,10 @@ from foveanet_ros.benchmark.meters import FEWEST_FRAMES, Usage, percentiles
 from foveanet_ros.benchmark.order import Case, Order, Row
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.media.bags.message import make, message_types
+from foveanet_ros.message_fields import header_message
 from foveanet_ros.observation import SECOND
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.timeline import USUAL_PERIOD
-from foveanet_ros.topics import header_message
 
 LARGEST_BAG = 600e6  # Bytes.
 

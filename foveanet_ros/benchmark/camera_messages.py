@@ -9,7 +9,8 @@ import numpy as np
 from foveanet_ros.benchmark.order import Case, Order
 from foveanet_ros.errors import FoveaNetError
 from foveanet_ros.frame import Pixels
-from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE, Make, image_fields
+from foveanet_ros.message_fields import Make, image_fields
+from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE
 
 TYPES = {"rgb8": IMAGE, "h264": COMPRESSED_IMAGE}
 

@@ -15,10 +15,11 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import Image
 
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.message_fields import header_message, image_fields
 from foveanet_ros.observation import SECOND
 from foveanet_ros.ros.messages import make
 from foveanet_ros.timeline import USUAL_PERIOD
-from foveanet_ros.topics import IMAGE, header_message, image_fields
+from foveanet_ros.topics import IMAGE
 
 PATIENCE = 120.0  # Seconds for a node to start.
 LOST_AFTER = 10.0  # Seconds for one frame.

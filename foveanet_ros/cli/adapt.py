@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="LABEL[=CATEGORY]",
-        help="Make this label a class of its own, as in truck, or gravel=flat for ground. Unknown labels are anyway.",
+        help="Make this label a class of its own, as in truck, or gravel=flat for ground. "
+        "A label that the model does not know becomes one without this.",
     )
     add(
         "--merge",
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LABEL=CLASS,...",
         help="This label stands for these of the model's classes, as in paved=road,sidewalk. With none, it is ignored.",
     )
-    add("--steps", type=count, default=1200, help="Of learning, for each mode. (default: %(default)s)")
+    add("--steps", type=count, default=2400, help="Of learning, for each mode. (default: %(default)s)")
     add("--overwrite", action="store_true", help="Replace the model that is already in the output folder.")
 
 

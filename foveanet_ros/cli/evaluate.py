@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "data",
         type=Path,
-        help="A folder of images and their labels, as a labelling tool or a public data set has them.",
+        help="A folder of labelled images, from a labelling tool or a public data set; or a recording with a lidar.",
     )
     add("--split", help="The part of the data set to score. (default: val, or else all of it)")
     add_rename(parser)

@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", type=Path, required=True, metavar="DIR", help="A new folder for the data set.")
     parser.add_argument("--topic", action="append", default=[], help="Of a bag; repeatable. (default: every camera)")
 
-    by_hand = parser.add_argument_group("for correcting by hand")
+    by_hand = parser.add_argument_group("for correcting in a labelling tool")
     by_hand.add_argument("--frames", type=count, metavar="N", help=f"How many to pick. (default: {FRAMES})")
     by_hand.add_argument("--format", choices=WRITERS, help="The tool that opens them. (default: labelme)")
     add_ego_masks(by_hand)

@@ -70,7 +70,8 @@ def graphs(manifest: Manifest, crf: ColourCRF, stride: int, layout: Layout) -> d
         "zoom": GraphSource(partial(pixels.zoom, manifest=manifest, layout=layout), ("{}",)),
         "fuse": GraphSource(partial(fovea.fuse, layout=layout, stride=fine), (f"{{}}/{fine}",)),
         "crf": GraphSource(partial(crf, layout=layout, stride=fine), (f"{{}}/{fine}",)),
-        "mask": GraphSource(partial(pixels.mask, layout=layout, stride=fine), ("camera_{}",)),
+        # Decided at the working size, so that the mask is the network's own even where three classes meet.
+        "mask": GraphSource(partial(pixels.mask, layout=layout, stride=1), ("camera_{}",)),
         "confidence": GraphSource(partial(pixels.confidence, layout=layout, stride=fine), ("camera_{}",)),
     }
 

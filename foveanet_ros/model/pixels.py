@@ -12,7 +12,8 @@ from foveanet_ros.model.heads import ABSENT, MARKING
 from foveanet_ros.model.layers import finite, resize
 
 STRIDE = 2  # At which classes are decided.
-SURE = 3.0  # The logit from which an obstacle displaces any class.
+SURE = 4.0  # The logit from which an obstacle displaces any class.
+BOXY = "sign", "building"  # What the networks take a crate for.
 MARKING_BIAS = 1.25  # Set on val, where the heads call too little paint.
 
 
@@ -75,15 +76,12 @@ def _normalised(rgb: Tensor, manifest: Manifest) -> Tensor:
 
 
 def _lead(obstacles: Tensor, best: Tensor, manifest: Manifest) -> Tensor:
-    """An obstacle's logit against the best class. It must be sure to displace any but the ground and signs.
-
-    A sign is the networks' guess for anything boxy and bright, such as a crate.
-    """
-    signs = [class_id for class_id, kind in enumerate(manifest.classes) if kind.name == "sign"]
+    """An obstacle's logit against the best class. It must be sure to displace any but the ground and `BOXY` classes."""
+    boxy = [class_id for class_id, kind in enumerate(manifest.classes) if kind.name in BOXY]
     lead = obstacles - SURE
     if manifest.added_classes:  # The head still finds a cone unknown when the user has taught its name.
         lead = torch.where(best > len(manifest.network_classes), ABSENT, lead)
-    for class_id in manifest.ground + signs:
+    for class_id in manifest.ground + boxy:
         lead = torch.where((best - class_id).abs() < 0.5, obstacles, lead)
     return lead
 

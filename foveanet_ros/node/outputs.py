@@ -10,8 +10,9 @@ from rclpy.publisher import Publisher, PublisherEventCallbacks
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
 from foveanet_ros.errors import FoveaNetError
+from foveanet_ros.message_fields import Segmented
 from foveanet_ros.ros.messages import message_type
-from foveanet_ros.topics import Segmented, Topic
+from foveanet_ros.topics import Topic
 
 _DEPTH = 5
 

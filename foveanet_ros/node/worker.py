@@ -13,6 +13,7 @@ from foveanet_ros.media.ego_mask import check_ego_mask_fits
 from foveanet_ros.media.encodings import decode
 from foveanet_ros.media.picture_check import PictureCheck
 from foveanet_ros.media.sensor_range import SensorRange
+from foveanet_ros.message_fields import Segmented
 from foveanet_ros.node.aim import Aim
 from foveanet_ros.node.arrival import Arrival
 from foveanet_ros.node.camera_ground import CameraGround
@@ -27,7 +28,7 @@ from foveanet_ros.ros.messages import make
 from foveanet_ros.runtime import heap
 from foveanet_ros.segmenter import Segmenter
 from foveanet_ros.stream import Stream
-from foveanet_ros.topics import TOPICS, Segmented, Topic, outputs_for
+from foveanet_ros.topics import TOPICS, Topic, outputs_for
 
 logger = logging.getLogger(__name__)
 

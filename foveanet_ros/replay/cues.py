@@ -12,10 +12,11 @@ from foveanet_ros.media.bags.reader import Bag
 from foveanet_ros.media.codecs.messages import header_of, is_video
 from foveanet_ros.media.encodings import decode
 from foveanet_ros.media.recording import Recording, StampedFrame, Unreadable
+from foveanet_ros.message_fields import header_message, image_fields
 from foveanet_ros.observation import SECOND
 from foveanet_ros.replay.setup import NODE_READS, lidar_topic
 from foveanet_ros.ros.messages import is_installed, make
-from foveanet_ros.topics import CAMERA_INFO, IMAGE, header_message, image_fields
+from foveanet_ros.topics import CAMERA_INFO, IMAGE
 
 logger = logging.getLogger(__name__)
 

@@ -135,9 +135,12 @@ class Stage:
     sizes: tuple[tuple[str, int], ...]
 
     def __str__(self) -> str:
-        _, _, height, width = max(
-            (spec.shape for _, spec in self.inputs + self.outputs if len(spec.shape) == 4), key=_area
-        )
+        sides = [
+            spec.shape[1:3] if name == "frame" else spec.shape[2:]
+            for name, spec in self.inputs + self.outputs
+            if len(spec.shape) == 4
+        ]
+        height, width = max(sides, key=math.prod)
         return f"{self.path.stem}-{width}x{height}"
 
     def precision(self, chosen: Precision) -> Precision:
@@ -159,10 +162,6 @@ class Stage:
                 for name, (shape, dtype) in specs
             )
         return model
-
-
-def _area(shape: tuple[int, ...]) -> int:
-    return shape[2] * shape[3]
 
 
 def _dims(value: onnx.ValueInfoProto) -> Sequence[onnx.TensorShapeProto.Dimension]:

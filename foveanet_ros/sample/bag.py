@@ -12,10 +12,11 @@ from foveanet_ros.ground.cloud import FLOAT32, POINT_CLOUD
 from foveanet_ros.ground.transforms import TF_MESSAGE
 from foveanet_ros.media.bags.message import make
 from foveanet_ros.media.bags.writer import BagWriter
+from foveanet_ros.message_fields import camera_info_fields, header_message
 from foveanet_ros.observation import SECOND
 from foveanet_ros.sample import sensors
 from foveanet_ros.sample.drive import FRAME_RATE, render
-from foveanet_ros.topics import CAMERA_INFO, COMPRESSED_IMAGE, camera_info_fields, header_message
+from foveanet_ros.topics import CAMERA_INFO, COMPRESSED_IMAGE
 
 START = 1000 * SECOND  # To TF, a stamp of zero means "the latest".
 CAMERA_TOPIC, LIDAR_TOPIC = "/camera/image_raw/compressed", "/lidar/points"

@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from foveanet_ros.frame import Floats
+
 SIDE = 96  # Outlines are drawn this large, and then scaled.
 
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from foveanet_ros.datasets.classes import VOID
 from foveanet_ros.datasets.reader import Sample
-from foveanet_ros.frame import Pixels
+from foveanet_ros.frame import Floats, Pixels
 from foveanet_ros.training.outlines import (
-    Floats,
     colour,
     litter,
     log_uniform,

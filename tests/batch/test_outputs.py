@@ -90,7 +90,8 @@ def test_a_video_gives_masks_a_steady_fovea_and_an_overlay(tmp_path, segment, se
     video = write_video(tmp_path / "Dash cam.MOV", drive, times, rotation=-90)
     assert segment(video) == 0
     folder = segment.out / "videos/Dash cam"
-    expected = in_sequence(segmenter, [Observation(one.frame, one.stamp) for one in Video(video).frames()])
+    stream = segmenter.stream()
+    expected = [stream.segment(Observation(one.frame, one.stamp)) for one in Video(video).frames()]
     masks = [read_png(file) for file in sorted((folder / "masks").iterdir())]
     assert np.array_equal(masks, [result.refined for result in expected])
     assert read_windows(folder / "fovea.csv") == [astuple(result.fovea)[:4] for result in expected]

@@ -7,6 +7,7 @@ import shutil
 import pytest
 from PIL import Image
 
+from foveanet_ros import Settings
 from foveanet_ros.batch import first_release
 from foveanet_ros.cli.segment import REPORT
 from tests.media.recordings import entry, snapshot, write_bag, write_video
@@ -74,9 +75,14 @@ def test_an_edited_result_is_the_users_and_notes_outlive_an_overwrite(segment, i
 
 
 def test_a_run_of_the_first_releases_shipped_model_resumes_with_todays():
-    made_from = {"settings": {"mode": "fast"}, "model_and_ego_mask": first_release._SHIPPED_MODEL}
-    assert first_release.upgraded(made_from, "today")["model_and_ego_mask"] == "today"
-    assert first_release.upgraded(made_from | {"model_and_ego_mask": "own"}, "today")["model_and_ego_mask"] == "own"
+    def upgraded(model, precision="auto"):
+        made_from = {"settings": {"mode": "fast", "precision": "fp16"}, "model_and_ego_mask": model}
+        return first_release.upgraded(made_from, "today", Settings(precision=precision))
+
+    assert upgraded(first_release._SHIPPED_MODEL)["model_and_ego_mask"] == "today"
+    assert upgraded("own")["model_and_ego_mask"] == "own"
+    asked = "auto", "fp16", "int8"
+    assert [upgraded("own", precision)["settings"]["precision"] for precision in asked] == ["auto", "fp16", "fp16"]
 
 
 @pytest.mark.parametrize("age", [lambda out: None, as_first_release])

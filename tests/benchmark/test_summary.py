@@ -12,7 +12,7 @@ def test_ratios_compare_like_with_like():
     stages = {name: {"p50_ms": ms} for name, ms in {"coarse": 1, "detector": 0.25, "perspective_crf": 0.75}.items()}
     rows = [
         row("api", REFINED, 4, p99_ms=5, frames_per_second=250, stages=stages, engines={"p50_ms": 2}),
-        row("pytorch", REFINED, 12),
+        row("pytorch", REFINED, 12, frames_per_second=100),
         row("pytorch", REFINED._replace(refine=False), 8),
         row("pytorch", REFINED._replace(mode="fast"), 999),
         row("pydensecrf", SIZE, 1000),
@@ -28,6 +28,7 @@ def test_ratios_compare_like_with_like():
             "p99_over_p50": 1.25,
             "api_over_engines": 2,
             "pytorch_over_api": 3,
+            "api_rate_over_pytorch": 2.5,
             "pydensecrf_over_refiner": 1000,
             "pytorch_and_pydensecrf_over_api": 252,
             "node_overhead_over_relay": 1.5,

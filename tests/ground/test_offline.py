@@ -29,7 +29,7 @@ def drive(tmp_path_factory):
 @pytest.fixture
 def run(tiny_model, tmp_path):
     settings = ["--model", tiny_model, "--backend", "cpu", "--precision", "fp32", "--mode", "fast", "--no-refine"]
-    return lambda *words: main(list(map(str, [*words, "--output", tmp_path / "out", *settings])))
+    return lambda command, *words: main(list(map(str, [command, "--output", tmp_path / "out", *settings, *words])))
 
 
 def rewritten(drive, folder, change):
@@ -112,10 +112,10 @@ def test_evaluate_scores_a_bag_against_its_lidar_and_sees_a_wrong_pitch(run, dri
         cells = json.loads((tmp_path / "out/free_space.json").read_bytes())["cells"][kind]
         return cells["passable"] / sum(cells.values())
 
-    assert run("evaluate", drive) == 0
+    assert run("evaluate", drive, "--mode", "accurate") == 0  # At the tiny size, fast sees obstacles all over the road.
     right = passable("tall")
     assert passable("flat") > 0.5
-    assert run("evaluate", drive, "--height", 1.4, "--pitch", -8) == 0
+    assert run("evaluate", drive, "--mode", "accurate", "--height", 1.4, "--pitch", -8) == 0
     assert passable("tall") > right + 0.2
 
 

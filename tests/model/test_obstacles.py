@@ -118,11 +118,11 @@ def test_confidence_is_that_of_the_class_in_the_mask():
 
 @pytest.mark.parametrize("mode", MANIFEST.modes)
 def test_the_shipped_model_finds_the_sample_drives_crate_and_paint(mode):
-    shot = render(15)
-    if mode == "fast":  # It misses the bare wood, as the model card says. So paint the crate pink.
-        shot.image[shot.labels == Label.OBSTACLE] = shot.image[shot.labels == Label.OBSTACLE][:, [0, 2, 1]]
+    shot, near = render(15), render(28)
     with Segmenter(Settings(mode=mode, backend="cpu")) as segmenter:
         result = segmenter.segment(shot.image, [Output.MASK, Output.REFINED, Output.MARKINGS])
+        near_crate = segmenter.segment(near.image).refined[near.labels == Label.OBSTACLE]
+    assert Label.OBSTACLE in near_crate and np.isin(near_crate, MANIFEST.ground).mean() < 0.2
     is_road = shot.labels == Label.ROAD
     for mask in (result.mask, result.refined):
         assert (mask[shot.labels == Label.OBSTACLE] == Label.OBSTACLE).mean() > 0.5

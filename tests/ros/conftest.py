@@ -16,9 +16,10 @@ import pytest
 import yaml
 from filelock import FileLock, Timeout
 
+from foveanet_ros.message_fields import image_fields
 from foveanet_ros.ros.dds import loopback_environment
 from foveanet_ros.sample import render
-from foveanet_ros.topics import IMAGE, TOPICS, image_fields
+from foveanet_ros.topics import IMAGE, TOPICS
 
 PATIENCE = 60.0  # Seconds. Only a failing test waits this long.
 NODE = (str(Path(__file__).resolve().parents[2] / "scripts/bin/foveanet_node"),)

@@ -6,8 +6,9 @@ import pytest
 
 from foveanet_ros import Segmenter, Settings
 from foveanet_ros.media.encodings import decode
+from foveanet_ros.message_fields import image_fields
 from foveanet_ros.sample import render
-from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE, image_fields
+from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE
 
 PATTERNS = ("rggb", "bggr", "gbrg", "grbg")
 

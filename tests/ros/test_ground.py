@@ -11,9 +11,10 @@ from foveanet_ros.cli.main import main
 from foveanet_ros.ground.transforms import TF_MESSAGE
 from foveanet_ros.media.bags.message import make, message_types
 from foveanet_ros.media.bags.reader import Bag
+from foveanet_ros.message_fields import camera_info_fields
 from foveanet_ros.observation import SECOND, stamp_of
 from foveanet_ros.sample import Label, bag, render, sensors
-from foveanet_ros.topics import CAMERA_INFO, COMPRESSED_IMAGE, COSTMAP, LABEL_INFO, camera_info_fields
+from foveanet_ros.topics import CAMERA_INFO, COMPRESSED_IMAGE, COSTMAP, LABEL_INFO
 
 SHOT = render(0, 320, 240)
 MOUNTED = {"height": 1.4, "field_of_view": 62.6}

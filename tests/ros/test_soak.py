@@ -8,8 +8,9 @@ import psutil
 import pytest
 
 from foveanet_ros import Segmenter, Settings
+from foveanet_ros.message_fields import image_fields
 from foveanet_ros.sample import render
-from foveanet_ros.topics import IMAGE, image_fields
+from foveanet_ros.topics import IMAGE
 
 CAMERAS = ("front", "rear", "left", "right")
 SIZES = ((320, 240), (241, 179), (414, 125), (180, 320))

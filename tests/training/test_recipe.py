@@ -24,7 +24,7 @@ def test_the_manuals_example_loads(tmp_path):
 
 def test_the_projects_recipe_describes_the_shipped_model():
     own, shipped = Recipe.load(find_recipe("heads")).manifest(), Manifest.load(model_folder(None))
-    filled_in_later = {"origin", "terms", "modes", "checksums"}
+    filled_in_later = {"origin", "terms", "calibrated", "modes", "checksums"}
     assert own.model_dump(exclude=filled_in_later) == shipped.model_dump(exclude=filled_in_later)
 
 

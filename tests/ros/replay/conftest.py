@@ -10,9 +10,10 @@ import pytest
 
 from foveanet_ros.media.bags.message import make
 from foveanet_ros.media.bags.writer import BagWriter
+from foveanet_ros.message_fields import image_fields
 from foveanet_ros.observation import SECOND
 from foveanet_ros.sample import render, write_drive
-from foveanet_ros.topics import IMAGE, image_fields
+from foveanet_ros.topics import IMAGE
 
 START = 1_700_000_000 * SECOND
 PERIOD = SECOND // 10

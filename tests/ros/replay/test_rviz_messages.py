@@ -6,8 +6,9 @@ import pytest
 from foveanet_ros import CameraModel, Fovea, Observation
 from foveanet_ros.media.bags.message import make
 from foveanet_ros.media.encodings import decode
+from foveanet_ros.message_fields import Segmented
 from foveanet_ros.result import Result
-from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE, TOPICS, Segmented
+from foveanet_ros.topics import COMPRESSED_IMAGE, IMAGE, TOPICS
 from tests.media.recordings import entry, noise
 
 NV12 = {"encoding": "nv12", "width": 64, "height": 48, "step": 64, "data": noise(0).reshape(-1)[: 64 * 72]}
