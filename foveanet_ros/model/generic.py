@@ -70,8 +70,9 @@ def graphs(manifest: Manifest, crf: ColourCRF, stride: int, layout: Layout) -> d
         "zoom": GraphSource(partial(pixels.zoom, manifest=manifest, layout=layout), ("{}",)),
         "fuse": GraphSource(partial(fovea.fuse, layout=layout, stride=fine), (f"{{}}/{fine}",)),
         "crf": GraphSource(partial(crf, layout=layout, stride=fine), (f"{{}}/{fine}",)),
-        # Decided at the working size, so that the mask is the network's own even where three classes meet.
-        "mask": GraphSource(partial(pixels.mask, layout=layout, stride=1), ("camera_{}",)),
+        "mask": GraphSource(partial(pixels.mask, layout=layout, stride=fine), ("camera_{}",)),
+        # Slower, but the network's own even where three classes meet.
+        "exact_mask": GraphSource(partial(pixels.mask, layout=layout, stride=1), ("camera_{}",)),
         "confidence": GraphSource(partial(pixels.confidence, layout=layout, stride=fine), ("camera_{}",)),
     }
 
@@ -93,14 +94,14 @@ def modes(has_confidence: bool) -> dict[str, Pipeline]:
         Step(NETWORK, ("zoomed",), ("fovea_logits",)),
         Step("fuse", ("coarse_logits", "fovea_logits", "window"), ("scores",)),
     ]
-    decide = [
-        Step("mask", ("scores", "ego"), ("mask",)),
+    refine = [
         Step("crf", ("scores", "image", "visible"), ("refined_scores",)),
         Step("mask", ("refined_scores", "ego"), ("refined",)),
     ]
     if has_confidence:
-        decide.append(Step("confidence", ("scores",), ("confidence",)))
-    return {
-        "accurate": Pipeline.of([*first_pass("coarse_logits"), *second_pass, *decide], fovea_from_calibration=True),
-        "fast": Pipeline.of([*first_pass("scores"), *decide], fovea_from_calibration=True),
+        refine.append(Step("confidence", ("scores",), ("confidence",)))
+    steps = {
+        "accurate": [*first_pass("coarse_logits"), *second_pass, Step("mask", ("scores", "ego"), ("mask",)), *refine],
+        "fast": [*first_pass("scores"), Step("exact_mask", ("scores", "ego"), ("mask",)), *refine],
     }
+    return {mode: Pipeline.of(own, fovea_from_calibration=True) for mode, own in steps.items()}

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakValueDictionary
@@ -27,6 +28,8 @@ from foveanet_ros.settings import Precision
 sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 import openvino  # noqa: E402
 
+COMPILERS = 2  # Threads. Each holds several copies of a network's weights.
+
 
 class CpuRuntime:
     name = "cpu"
@@ -45,14 +48,12 @@ class CpuRuntime:
     def program(self, plan: Plan, constants: Arrays) -> "CpuProgram":
         return CpuProgram(self, plan, constants)
 
-    def compiled(self, stage: Stage) -> Any:
-        """Shared between cameras, for as long as one of them holds it."""
-        with self._lock:
-            if (compiled := self._compiled.get(stage)) is None:
-                # What depends on the layout is quick to compile, and its sizes would fill the cache without end.
-                load = self.compile_stage if stage.sizes else self._load_or_compile
-                compiled = self._compiled[stage] = load(stage)
-            return compiled
+    def compiled(self, stages: Collection[Stage]) -> dict[Stage, Any]:
+        """Shared between cameras, for as long as one of them holds them. Each takes only one core to compile."""
+        with self._lock, ThreadPoolExecutor(COMPILERS) as pool:
+            found = dict(zip(stages, pool.map(self._find_or_compile, stages), strict=True))
+            self._compiled.update(found)
+            return found
 
     def has_compiled(self, stage: Stage) -> bool:
         return stage in self._compiled
@@ -73,7 +74,11 @@ class CpuRuntime:
             "ENABLE_HYPER_THREADING": True,
         }
 
-    def _load_or_compile(self, stage: Stage) -> Any:
+    def _find_or_compile(self, stage: Stage) -> Any:
+        if (compiled := self._compiled.get(stage)) is not None:
+            return compiled
+        if stage.sizes:  # It is quick to compile, and its sizes would fill the cache without end.
+            return self.compile_stage(stage)
         key = short_digest(source_digest(__name__), Graph(stage.path).digest, stage.inputs, processor().flags)
         name = f"{stage}-{self.precision}-{key}.blob"
         with self._folder.locked(name):
@@ -94,10 +99,20 @@ class CpuProgram:
         self._loaded: dict[Step, tuple[Any, Any]] = {}
 
     def load(self, requests: Requests, known: Names = ()) -> None:
+        steps = [step for step in steps_for(frozenset().union(*requests), self._plan.steps) if step not in self._loaded]
+        if not steps:
+            return
+        stages = self._plan.stages
+        new = [step for step in steps if not self._runtime.has_compiled(stages[step])]
         with _reported():
-            for step in steps_for(frozenset().union(*requests), self._plan.steps):
-                if step not in self._loaded:
-                    self._load(step)
+            compiled = self._runtime.compiled({stages[step] for step in steps})
+            for step in steps:
+                self._load(step, compiled[stages[step]])
+        for step in new:
+            self._run(step)  # A first run is slow.
+        if any(stages[step].is_network for step in new):  # Only these leave much more behind than a frame needs.
+            gc.collect()
+            heap.trim()
 
     def run(self, requests: Requests, known: Names = ()) -> Iterator[Arrays]:
         for tensors, steps in zip(requests, phases_for(requests, self._plan.steps, known), strict=True):
@@ -117,21 +132,13 @@ class CpuProgram:
         self._loaded.clear()
         self._arrays.clear()
 
-    def _load(self, step: Step) -> None:
-        stage = self._plan.stages[step]
-        is_new = not self._runtime.has_compiled(stage)
-        compiled = self._runtime.compiled(stage)
+    def _load(self, step: Step, compiled: Any) -> None:
         request = compiled.create_infer_request()
         self._arrays |= {name: np.zeros(*self._plan.tensors[name]) for name in step.outputs}
         for names, attach in (step.inputs, request.set_input_tensor), (step.outputs, request.set_output_tensor):
             for index, name in enumerate(names):
                 attach(index, openvino.Tensor(self._arrays[name], shared_memory=True))
         self._loaded[step] = compiled, request
-        if is_new:
-            self._run(step)  # A first run is slow.
-        if is_new and stage.is_network:  # Only these leave much more behind than a frame needs.
-            gc.collect()
-            heap.trim()
 
     def _run(self, step: Step) -> None:
         with _reported():

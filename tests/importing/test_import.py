@@ -103,6 +103,14 @@ def test_a_calibration_draws_the_fovea_to_the_vanishing_point(imported):
         assert centre == pytest.approx(camera.project([ahead])[0].tolist(), abs=6)
 
 
+def test_the_benchmark_times_it_and_leaves_out_the_peer_that_it_lacks(imported, capsys):
+    arguments = ["benchmark", f"--model={imported('torchscript')}", "--backend=cpu", "--sizes=160x104", "--seconds=0.1"]
+    assert main([*arguments, "--mode=fast", "--no-refine", "--subjects", "api", "numpy"]) == 0
+    assert "| network " in capsys.readouterr().out
+    assert main([*arguments, "--subjects", "pytorch"]) == 1
+    assert "no PyTorch form" in capsys.readouterr().err
+
+
 def test_without_boxes_or_confidence_it_still_serves_the_grounds_topics(imported, tmp_path):
     drive = write_bag(tmp_path / "drive", 1, 320, 240)
     options = [f"--also={name}" for name in ("costmap", "scan", "points", "detections")]

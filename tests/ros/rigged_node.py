@@ -61,10 +61,10 @@ def rigged_segment(self, frame, outputs, *, mode, on_mask, **options):
     return dataclasses.replace(result, seconds=result.seconds + delay)
 
 
-def rigged_load(self, step):
+def rigged_load(self, step, compiled):
     if rig("trace"):
         print("loading", step.graph, flush=True)
-    load(self, step)
+    load(self, step, compiled)
 
 
 if __name__ == "__main__":
