@@ -63,7 +63,7 @@ class Surroundings:
             self._pairing.add_cloud(cloud, now)
 
     def tick(self, now: int) -> None:
-        """Sends the clouds that need wait no longer, and an unknown costmap if all cameras have fallen silent."""
+        """Sends the clouds whose wait is over, and an unknown costmap if all cameras have fallen silent."""
         with self._costmaps_lock:
             if expired := self._costmaps.expire(now):
                 self._send_costmap(expired)

@@ -43,12 +43,12 @@ class _Clock(Progress):
 
 
 def segment(order: Order, case: Case) -> Row:
-    frames, request, clock = order.frames(case), Request(order.settings_for(case)), _Clock()
+    request, clock = Request(order.settings_for(case)), _Clock()
     with Segmenter(request.settings) as segmenter, tempfile.TemporaryDirectory(dir=order.folder) as scratch:
         # A bag holds the API's default outputs: the fovea and both masks.
         with closing(segmenter.stream()) as stream:
             api_rate = time_stream(order, case, stream)["frames_per_second"]
-        count = 1 + max(FEWEST_FRAMES, int(min(order.seconds * api_rate, LARGEST_BAG / frames[0].nbytes)))
+        count = 1 + max(FEWEST_FRAMES, int(min(order.seconds * api_rate, LARGEST_BAG / (3 * case.width * case.height))))
         _record(Path(scratch, "drive"), order, case, count)
         output = OutputFolder(Path(scratch, "results"), request)
         with output.locked():

@@ -36,11 +36,12 @@ def export(network: FoveaNet, folder: Path) -> None:
     ids = {name: id(tensor) for name, tensor in network.state_dict(prefix="network.", keep_vars=True).items()}
     by_layer = network.input_ranges or rendered_ranges(network)
     # By identity, since the tracer may call a shared weight by any of its names.
-    ranges = {ids.get(f"network.{layer}.weight"): found for layer, found in by_layer.items()}
+    by_id = {ids.get(f"network.{layer}.weight"): found for layer, found in by_layer.items()}
+    by_weight = {name: by_id[tensor] for name, tensor in ids.items() if tensor in by_id}
     # A graph's outputs are named by the first mode that uses it, and a manifest may lose its robust mode.
     optional_last = dict(sorted(modes.items(), key=lambda item: bool(item[1].downloads)))
     for name, model in trace_modes(network, partial(graphs, network), optional_last):
-        _add_ranges(model, {name: ranges[tensor] for name, tensor in ids.items() if tensor in ranges})
+        _add_ranges(model, by_weight)
         for initializer in model.graph.initializer:
             if ids.get(initializer.name) in stored:
                 _point_at_weight(model, initializer, stored[ids[initializer.name]])

@@ -36,7 +36,7 @@ def quantise_convolutions(stage: Stage, unsigned: bool) -> onnx.ModelProto:
 
 
 def quantise_linear_layers(stage: Stage) -> onnx.ModelProto:
-    """A few of a transformer's channels dwarf the others. The weights take over half of that (Xiao et al., 2023)."""
+    """A few of a transformer's channels dwarf the others. The weights take over half of that."""
     draft, ranges = _Draft(stage), Graph(stage.path).channel_ranges
     for node in draft.old_nodes:
         if node.name in ranges:
@@ -53,7 +53,7 @@ def quantise_linear_layers(stage: Stage) -> onnx.ModelProto:
 
 
 def round_keeping_sums(weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Neighbouring pixels are alike, so a kernel's rounding errors add up unless they cancel (Guo et al., 2022).
+    """Neighbouring pixels are alike, so a kernel's rounding errors add up unless they cancel.
 
     The weights that are nearest to a tie go the other way. A 1x1 filter keeps its sum over the channels.
     """

@@ -26,6 +26,7 @@ from foveanet_ros.training.outlines import log_uniform
 from foveanet_ros.training.parsing import parsing_loss
 from foveanet_ros.training.pasting import Scene
 from foveanet_ros.training.stage import Batch, Figures, TrainingStage, class_iou
+from foveanet_ros.training.workers import seeded
 
 VAL_SHARE = 0.03  # Validation examples for each one of training.
 UNLABELLED_WEIGHT = 0.1  # Void pixels are seldom obstacles, but some are.
@@ -87,8 +88,7 @@ class CachedStage(TrainingStage):
 
     def _cache(self, role: str, splits: Mapping[str, Frames], count: float, frozen: FrozenNetwork) -> FeatureCache:
         def make(number: int) -> Iterator[Example]:
-            rng = np.random.default_rng([self.recipe.seed, number])
-            torch.manual_seed(int(rng.integers(2**62)))
+            rng = seeded(self.recipe.seed, number)
             frames = list(splits.values())[pick(rng, np.array([self.plan.data[name] for name in splits]))]
             sample = frames.dataset[int(rng.integers(len(frames)))]
             for _ in range(self.scenes_per_frame):

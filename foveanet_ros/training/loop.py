@@ -17,6 +17,7 @@ from foveanet_ros.storage.model_files import model_files
 from foveanet_ros.training.curves import Curves
 from foveanet_ros.training.optimisers import make_optimisers, schedule
 from foveanet_ros.training.stage import Figures, TrainingStage
+from foveanet_ros.training.workers import seeded
 
 logger = logging.getLogger(__name__)
 
@@ -138,8 +139,7 @@ class Loop:
         return self.worker.agree(min(1, max(done / limit for done, limit in limits if limit)))
 
     def _take_step(self, progress: float) -> Tensor:
-        rng = np.random.default_rng([self.stage.recipe.seed, self.worker.rank, self.step])
-        torch.manual_seed(int(rng.integers(2**62)))
+        rng = seeded(self.stage.recipe.seed, self.worker.rank, self.step)
         self.stage.learner.zero_grad()
         loss = self.loss(*self.stage.draw(rng, progress))
         reported = loss.detach().clone()  # A compiled graph reuses its memory.

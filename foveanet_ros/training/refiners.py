@@ -18,6 +18,7 @@ from foveanet_ros.training.crops import Crop, cut, pick
 from foveanet_ros.training.features import Example, FeatureCache
 from foveanet_ros.training.frames import Frames
 from foveanet_ros.training.stage import Batch, Figures, TrainingStage, class_iou
+from foveanet_ros.training.workers import seeded
 
 TEMPERATURE = 0.2  # Of the softmax that stands in for the argmax.
 SURVEYED = 12  # Frames of each split from which the classes' IoU is estimated.
@@ -71,9 +72,8 @@ class RefinersStage(TrainingStage):
             truth, shares = (next(parts) == self.classes[:, None, None]).float(), next(parts)
             for mode, step in self.steps.items():
                 given = {name: next(parts) for name in step.inputs}
-                scores = run_steps([step], self._graphs, given)[step.outputs[0]][
-                    ..., : truth.shape[2], : truth.shape[3]
-                ]
+                refined = run_steps([step], self._graphs, given)[step.outputs[0]]
+                scores = refined[..., : truth.shape[2], : truth.shape[3]]
                 guess = (scores / TEMPERATURE).softmax(1) * truth.amax(1, keepdim=True)
                 found = (guess * truth).mean((0, 2, 3))
                 missed, invented, iou = truth.mean((0, 2, 3)) - found, guess.mean((0, 2, 3)) - found, self.iou[mode]
@@ -91,8 +91,7 @@ class RefinersStage(TrainingStage):
     @torch.no_grad()
     def _example(self, number: int) -> Iterator[Example]:
         """A varied frame's labels, each class's usual share of a frame in its set, and what each refiner reads."""
-        rng = np.random.default_rng([self.recipe.seed, number])
-        torch.manual_seed(int(rng.integers(2**62)))
+        rng = seeded(self.recipe.seed, number)
         frames = self.splits[pick(rng, self.shares)]
         index = int(rng.integers(len(frames)))
         size = np.array(frames.summaries[index].size)

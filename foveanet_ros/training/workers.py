@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 
@@ -47,6 +48,13 @@ class Worker:
 
     def wait(self) -> None:
         self.average([torch.zeros(1)])
+
+
+def seeded(*keys: int) -> np.random.Generator:
+    """A generator that depends only on `keys`. It seeds PyTorch's too."""
+    rng = np.random.default_rng(keys)
+    torch.manual_seed(int(rng.integers(2**62)))
+    return rng
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto, helper, numpy_helper
 
-from foveanet_ros.runtime.cpu_rewrites import with_nodes
+from foveanet_ros.runtime.cpu_rewrites import constant, with_nodes
 from foveanet_ros.runtime.graph import Stage
 from foveanet_ros.runtime.quantise import quantise_convolutions
 from foveanet_ros.runtime.simplify import simplify
@@ -68,8 +68,8 @@ def _nudge_choices(model: onnx.ModelProto, seed: int, size: float) -> onnx.Model
             candidates, name = node.input[0], f"{node.output[0]}.candidates"
             noise = size * rng.uniform(-1, 1, [dim.dim_value for dim in types[candidates].shape.dim])
             nodes += [
-                _constant(f"{name}.factor", 1 + noise),
-                _constant(f"{name}.offset", 1e-20 * noise),  # For ties at zero.
+                _floats(f"{name}.factor", 1 + noise),
+                _floats(f"{name}.offset", 1e-20 * noise),  # For ties at zero.
                 helper.make_node("Mul", [candidates, f"{name}.factor"], [f"{name}.scaled"]),
                 helper.make_node("Add", [f"{name}.scaled", f"{name}.offset"], [name]),
             ]
@@ -81,13 +81,13 @@ def _nudge_choices(model: onnx.ModelProto, seed: int, size: float) -> onnx.Model
 def _round_in_floats(model: onnx.ModelProto) -> onnx.ModelProto:
     """A CPU's own INT8 kernels differ from one processor to the next, and some saturate."""
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
-    nodes = [_constant("int8.lowest", -128), _constant("int8.highest", 127)]
+    nodes = [_floats("int8.lowest", -128), _floats("int8.highest", 127)]
     for node in model.graph.node:
         name = node.output[0]
         if node.op_type == "QuantizeLinear":
             scale = numpy_helper.to_array(constants[node.input[1]])
             nodes += [
-                _constant(f"{name}.step", scale.reshape(-1, 1, 1, 1) if scale.ndim else scale),
+                _floats(f"{name}.step", scale.reshape(-1, 1, 1, 1) if scale.ndim else scale),
                 helper.make_node("Div", [node.input[0], f"{name}.step"], [f"{name}.steps"]),
                 helper.make_node("Round", [f"{name}.steps"], [f"{name}.whole"]),
                 helper.make_node("Clip", [f"{name}.whole", "int8.lowest", "int8.highest"], [name]),
@@ -99,5 +99,5 @@ def _round_in_floats(model: onnx.ModelProto) -> onnx.ModelProto:
     return with_nodes(model, nodes)
 
 
-def _constant(name: str, values: object) -> NodeProto:
-    return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.asarray(values, np.float32)))
+def _floats(name: str, values: object) -> NodeProto:
+    return constant(name, np.asarray(values, np.float32))

@@ -118,7 +118,7 @@ def test_after_an_illegal_address_every_camera_is_told_to_restart(runtime, plan,
 
 
 def skip_a_wait_between_lanes(monkeypatch):
-    """The main lane no longer waits for the other one's scores."""
+    """The main lane does not wait for the other one's scores."""
 
     def noting_enqueue(engine, stream):
         enqueue(engine, stream)
